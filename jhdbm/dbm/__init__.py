@@ -1,0 +1,18 @@
+"""Deep Boltzmann machines of any depth, as pure functions of a `Params` pytree."""
+
+from jhdbm.dbm import stack
+from jhdbm.dbm.annealing import Partition, Reverse, ais, reverse_ais
+from jhdbm.dbm.couplings import Convolution, Coupling, Dense
+from jhdbm.dbm.energies import energy
+from jhdbm.dbm.exact import exact_log_partition
+from jhdbm.dbm.inference import MeanField, free_energy, mean_field
+from jhdbm.dbm.learning import Infer, Info, Learner, Method, anneal, default_rate, gradient, learner, update
+from jhdbm.dbm.metrics import Health, log_prob_bound, pseudo_likelihood, reconstruction_error, unit_health
+from jhdbm.dbm.negative import Cases, Contrastive, Persistent, Tempered, equilibrium_cases
+from jhdbm.dbm.optimizers import adam, centred, max_norm, scale_by_draws, weight_decay
+from jhdbm.dbm.params import Params, from_arrays, init, to_arrays
+from jhdbm.dbm.penalties import Sparsity
+from jhdbm.dbm.recognition import with_recognition
+from jhdbm.dbm.sampling import gibbs, observe, start_chains
+from jhdbm.dbm.training import Fit, Run, fit, pretrain
+from jhdbm.dbm.units import Bernoulli, Categorical, Gaussian, Multinomial, Spin, Unit

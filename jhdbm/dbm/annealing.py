@@ -1,0 +1,156 @@
+"""Annealed importance sampling (AIS), forwards for log Z and in reverse for log P(v).
+
+The path runs from a base model with no weights to the target, linearly in the weights and biases.
+Chains keep the odd layers, and the even ones are summed out of every importance weight.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from jhdbm import checks
+from jhdbm.dbm.energies import dot, full_precision
+from jhdbm.dbm.inference import free_energy, mean_field
+from jhdbm.dbm.params import Layers, Params
+from jhdbm.dbm.units import Layer
+from jhdbm.random import fast_key
+
+
+class Partition(NamedTuple):
+    """An estimate of log Z.
+
+    Attributes:
+        log_z: the log of the mean importance weight. The mean itself is unbiased for Z.
+        stderr: its standard error by the delta method. It cannot see modes that no chain reached.
+        ess: the effective number of chains, (sum w)^2 / sum w^2.
+        log_weights: each chain's own estimate.
+    """
+
+    log_z: Float[Array, "*batch"]
+    stderr: Float[Array, "*batch"]
+    ess: Float[Array, "*batch"]
+    log_weights: Float[Array, "*batch chains"]
+
+
+class Reverse(NamedTuple):
+    """Reverse AIS for each case: a conservative `log_prob`, and `Partition`'s diagnostics."""
+
+    log_prob: Float[Array, "*batch"]
+    stderr: Float[Array, "*batch"]
+    ess: Float[Array, "*batch"]
+
+
+def _summarise(log_weights: Array) -> Partition:
+    chains = log_weights.shape[-1]
+    relative = chains * jax.nn.softmax(log_weights)
+    return Partition(
+        log_z=jax.nn.logsumexp(log_weights, -1) - jnp.log(chains),
+        stderr=relative.std(-1, ddof=1) / jnp.sqrt(chains),
+        ess=chains / jnp.mean(relative**2, -1),
+        log_weights=log_weights,
+    )
+
+
+def _base(params: Params, data: ArrayLike | None) -> tuple[Layers, Array]:
+    """The biases and log Z of a model with no weights and, given data, the same layer means."""
+    biases = params.biases
+    if data is not None:
+        layers = mean_field(params, data).layers
+        means = (layer.reshape(-1, layer.shape[-1]).mean(0) for layer in layers)
+        biases = tuple(unit.input_for(mean) for unit, mean in zip(params.units, means, strict=True))
+    terms = [unit.log_normalizer(bias) for unit, bias in zip(params.units, biases, strict=True)]
+    return biases, jnp.stack(terms).sum()
+
+
+def _draw(key: PRNGKeyArray, params: Params, inputs: Sequence[Layer], shape: tuple) -> Layers:
+    """Independent layers with these inputs, broadcast to leading axes of `shape`."""
+    keys = jax.random.split(key, len(inputs))
+    return tuple(
+        unit.sample(key, jnp.broadcast_to(x, (*shape, unit.width)))
+        for key, unit, x in zip(keys, params.units, inputs, strict=True)
+    )
+
+
+def _anneal(key: PRNGKeyArray, params: Params, base: Layers, start: Layers, betas: Array) -> Array:
+    """The log importance weights of chains taken along `betas` from states drawn at the first."""
+    even, odd = (range(parity, len(start), 2) for parity in (0, 1))
+
+    def step(carry: tuple, move: tuple) -> tuple[tuple, None]:
+        (state, log_weight, rounding), (keys, before, beta) = carry, move
+        layers, gain = list(state), -rounding
+        for index in odd:
+            signal = params.units[index].signal(layers[index])
+            gain += (beta - before) * dot(params.biases[index] - base[index], signal)
+        for index in (*even, *odd):
+            unit, slope = params.units[index], params.total_input(layers, index) - base[index]
+            x = base[index] + beta * slope
+            if index in even:
+                gain += unit.log_normalizer(x) - unit.log_normalizer(base[index] + before * slope)
+            layers[index] = unit.sample(keys[index], x)
+        # Kahan's sum: many small gains would otherwise lose precision against a large total.
+        total = log_weight + gain
+        return (tuple(layers), total, (total - log_weight) - gain), None
+
+    zero = jnp.zeros_like(start[0][..., 0])
+    moves = jax.random.split(key, (len(betas) - 1, len(start))), betas[:-1], betas[1:]
+    return jax.lax.scan(step, (start, zero, zero), moves)[0][1]
+
+
+@partial(jax.jit, static_argnames=("chains", "temperatures"))
+@full_precision
+def ais(
+    key: PRNGKeyArray,
+    params: Params,
+    data: Float[ArrayLike, "rows visible"] | None = None,
+    *,
+    chains: int = 100,
+    temperatures: int = 10_000,
+) -> Partition:
+    """Estimate log Z. Its errors tend to be downwards, which flatters the model's likelihood.
+
+    Args:
+        key: the source of randomness.
+        params: the model.
+        data: training rows to match the base model to. Without them it has the model's biases.
+        chains: the number of independent runs.
+        temperatures: the number of evenly spaced models on the path, both ends included.
+    """
+    checks.at_least(2, chains=chains, temperatures=temperatures)
+    start_key, key = jax.random.split(fast_key(key))
+    base, base_log_z = _base(params, data)
+    start = _draw(start_key, params, base, (chains,))
+    betas = jnp.linspace(0, 1, temperatures, dtype=base_log_z.dtype)
+    return _summarise(base_log_z + _anneal(key, params, base, start, betas))
+
+
+@partial(jax.jit, static_argnames=("chains", "temperatures"))
+@full_precision
+def reverse_ais(
+    key: PRNGKeyArray,
+    params: Params,
+    v: Float[ArrayLike, "*batch visible"],
+    data: Float[ArrayLike, "rows visible"] | None = None,
+    *,
+    chains: int = 10,
+    temperatures: int = 10_000,
+) -> Reverse:
+    """Estimate log P(v) by annealing from each case back to the base model.
+
+    In expectation this is a lower bound on the log probability of v under the annealing process,
+    which approaches the model as `temperatures` grows. It is the cautious counterpart of
+    `log_prob_bound` with `ais`, whose arguments it shares; `chains` are run for each case.
+    """
+    checks.at_least(2, chains=chains, temperatures=temperatures)
+    start_key, key = jax.random.split(fast_key(key))
+    base, base_log_z = _base(params, data)
+    inputs = base[0], *mean_field(params, v).inputs
+    # A case's chains share one draw from Q, which keeps the estimate a lower bound in a deep model.
+    drawn = _draw(start_key, params, inputs, inputs[1].shape[:-1])
+    start = tuple(jnp.repeat(layer[..., None, :], chains, -2) for layer in drawn)
+    betas = jnp.linspace(1, 0, temperatures, dtype=base_log_z.dtype)
+    inverse = _summarise(_anneal(key, params, base, start, betas) - base_log_z)
+    return Reverse(inverse.log_z - free_energy(params, v), inverse.stderr, inverse.ess)

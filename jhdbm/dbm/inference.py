@@ -1,0 +1,155 @@
+"""Mean-field inference of the hidden layers, and the free energy that it gives."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from jhdbm import checks
+from jhdbm.dbm.energies import dot, full_precision, joint_energy, marginal_energy
+from jhdbm.dbm.params import Layers, Params
+from jhdbm.dbm.units import Layer, Multinomial, PerRow
+
+ITERATIONS = 50
+TOLERANCE = 1e-4
+
+
+class MeanField(NamedTuple):
+    """A factorised posterior Q(h | v).
+
+    Attributes:
+        visible: v, with any unknown units replaced by their means.
+        means: the expected state of each hidden layer; M q for a multinomial.
+        inputs: the natural parameters of each hidden layer, which give those means.
+        residual: the most that one more pass would move any mean (any q for a multinomial).
+        iterations: the passes that each row took.
+    """
+
+    visible: Layer
+    means: Layers
+    inputs: Layers
+    residual: PerRow
+    iterations: Int[Array, "*batch"]
+
+    @property
+    def layers(self) -> Layers:
+        """Every layer, visible first."""
+        return self.visible, *self.means
+
+
+def known_entries(params: Params, known: Bool[ArrayLike, "*batch sites"]) -> Array:
+    """A mask over the visible sites, as one over the entries of their state."""
+    unit, known = params.units[0], jnp.asarray(known, bool)
+    if isinstance(unit, Multinomial):
+        raise ValueError(
+            "The counts of a Multinomial layer are tied by their sum, so they cannot be masked "
+            "one by one. Use Categorical units for data with missing sites."
+        )
+    if known.shape[-1:] != (unit.size,):
+        raise ValueError(f"Expected known to have shape [..., {unit.size}], got {known.shape}.")
+    return jnp.repeat(known, unit.width // unit.size, -1)
+
+
+def _first_guess(params: Params, layers: Layers, free: Collection[int]) -> tuple[Layers, Layers]:
+    """One pass upwards, each layer seeing the one above at rest; or the recognition network."""
+    means, inputs = list(layers), []
+    guesses = params.recognition and params.recognition(params.units[0].signal(layers[0]))
+    for index in range(1, len(layers)):
+        x = guesses[index - 1] if guesses else params.total_input(means, index)
+        inputs.append(x)
+        if index in free:
+            means[index] = params.units[index].mean(x)
+    return params.as_layers(means), tuple(inputs)
+
+
+@partial(jax.jit, static_argnames="iterations")
+def mean_field(
+    params: Params,
+    v: Float[ArrayLike, "*batch visible"],
+    *,
+    iterations: int = ITERATIONS,
+    tolerance: float = TOLERANCE,
+    top: Float[ArrayLike, "*batch top"] | None = None,
+    known: Bool[ArrayLike, "*batch sites"] | None = None,
+) -> MeanField:
+    """Set each layer in turn to its mean given its neighbours' means, until none moves.
+
+    No pass lowers the bound on log P(v). Each row stops on its own, so that it does not depend on
+    its batch, and the result is differentiable in `params` and `v`.
+
+    Args:
+        params: the model.
+        v: visible states.
+        iterations: the cap on passes after the first guess.
+        tolerance: a row stops once its residual is no more than this.
+        top: a state to clamp the top layer to, which gives the conditional DBM.
+        known: which visible sites are observed. The others are inferred, and may hold anything.
+    """
+    checks.at_least(0, iterations=iterations)
+    start = [params.as_layer(0, v), *params.resting[1:]]
+    free = list(range(1, len(start)))
+    if top is not None:
+        start[free.pop()] = params.as_layer(params.depth, top)
+    if known is not None:
+        known = known_entries(params, known)
+        start[0] = jnp.where(known, start[0], params.resting[0])
+        free = [*free, 0]
+    guess = _first_guess(params, tuple(start), free)
+    total_input = params.inputs_given(start, free)
+    batch = guess[0][0].shape[:-1]
+
+    def sweep(layers: Sequence[Layer], inputs: Sequence[Layer]) -> tuple[tuple, PerRow]:
+        layers, inputs, change = list(layers), list(inputs), jnp.zeros(batch, layers[0].dtype)
+        for index in free:
+            unit, x = params.units[index], total_input(layers, index)
+            if index:
+                inputs[index - 1], mean = x, unit.mean(x)
+            else:
+                mean = jnp.where(jnp.asarray(known), layers[0], unit.mean(x))
+            moved = jnp.abs(unit.signal(mean) - unit.signal(layers[index])).max(-1) / unit.peak
+            layers[index], change = mean, jnp.maximum(change, jax.lax.stop_gradient(moved))
+        return (tuple(layers), tuple(inputs)), change
+
+    def advance(current: tuple, passes: Array) -> tuple:
+        proposed, change = sweep(*current)
+        moving = change > tolerance
+        current = jax.tree.map(partial(jnp.where, moving[..., None]), proposed, current)
+        return current, passes + moving, moving.any()
+
+    def body(carry: tuple, _: None) -> tuple[tuple, None]:
+        # A scan that skips its remaining work, since `while_loop` has no reverse gradient.
+        return jax.lax.cond(carry[2], advance, lambda *_: carry, *carry[:2]), None
+
+    inputs = tuple(jnp.broadcast_to(x, (*batch, x.shape[-1])) for x in guess[1])
+    carry = (guess[0], inputs), jnp.zeros(batch, jnp.int32), jnp.array(True)
+    if len(free) > 1 or params.recognition:  # A lone free layer is exact at the first guess.
+        carry, _ = jax.lax.scan(body, carry, length=iterations)
+    (layers, inputs), passes, _ = carry
+    return MeanField(layers[0], layers[1:], inputs, sweep(layers, inputs)[1], passes)
+
+
+@partial(jax.jit, static_argnames="iterations")
+@full_precision
+def free_energy(
+    params: Params,
+    v: Float[ArrayLike, "*batch visible"],
+    *,
+    iterations: int = ITERATIONS,
+    tolerance: float = TOLERANCE,
+) -> PerRow:
+    r"""The free energy :math:`F(v) = -\log \sum_h e^{-E(v, h)}`.
+
+    It is exact with one hidden layer. Deeper, it is the mean-field value :math:`E_Q[E] - H(Q)`,
+    an upper bound, and the keywords are those of `mean_field`.
+    """
+    if params.depth == 1:
+        return marginal_energy(params, [params.as_layer(0, v), params.resting[1]], kept=0)
+    posterior = mean_field(params, v, iterations=iterations, tolerance=tolerance)
+    total = joint_energy(params, posterior.layers)
+    # In an exponential family E[self energy] - H = x . mean - A(x), finite at means of 0 and 1.
+    for unit, x, mean in zip(params.units[1:], posterior.inputs, posterior.means, strict=True):
+        total += dot(x, unit.signal(mean)) - unit.log_normalizer(x) - unit.self_energy(mean)
+    return total

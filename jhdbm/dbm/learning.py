@@ -1,0 +1,160 @@
+"""One step of maximum-likelihood learning."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
+
+from jhdbm.dbm.energies import joint_energy
+from jhdbm.dbm.inference import MeanField, mean_field
+from jhdbm.dbm.metrics import squared_error
+from jhdbm.dbm.negative import Cases, Negative, Persistent
+from jhdbm.dbm.optimizers import adam, centred
+from jhdbm.dbm.params import Layers, Params
+from jhdbm.dbm.penalties import Penalty
+from jhdbm.dbm.recognition import recognition_loss
+from jhdbm.dbm.sampling import start_chains
+from jhdbm.loop import all_finite
+
+#: An Optax optimiser with a rate of its own, or a function from a rate to one, like `optax.sgd`.
+Optimizer = optax.GradientTransformation | Callable[[Array], optax.GradientTransformation]
+
+_OFFSET_RATE = 0.02
+
+
+@dataclass(frozen=True)
+class Infer:
+    """`mean_field` with the looser settings that suffice in training."""
+
+    iterations: int = 10
+    tolerance: float = 1e-2
+
+    def __call__(self, params: Params, v: Array, top: Array | None = None) -> MeanField:
+        return mean_field(params, v, iterations=self.iterations, tolerance=self.tolerance, top=top)
+
+
+@dataclass(frozen=True)
+class Method:
+    """How a DBM learns. It holds structure only, and is static under `jit`.
+
+    Attributes:
+        infer: ``(params, v, top) -> MeanField``, the positive phase.
+        negative: the negative phase; see `jhdbm.dbm.negative`.
+        optimizer: any Optax optimiser, or a function from the learning rate to one.
+        penalty: a loss added to the negative log-likelihood; see `jhdbm.dbm.penalties`.
+        centre: whether the optimiser works in centred coordinates.
+    """
+
+    infer: Callable[..., MeanField] = Infer()
+    negative: Negative = Persistent()
+    optimizer: Optimizer = adam
+    penalty: Penalty | None = None
+    centre: bool = True
+
+    def transformation(self, rate: ArrayLike) -> optax.GradientTransformation:
+        """The optimiser at this learning rate."""
+        optimizer = self.optimizer
+        if not isinstance(optimizer, optax.GradientTransformation):
+            optimizer = optimizer(jnp.asarray(rate))
+        return centred(optimizer) if self.centre else optimizer
+
+
+class Learner(NamedTuple):
+    """All that one learning step hands to the next."""
+
+    params: Params
+    opt_state: optax.OptState
+    chains: Layers
+
+
+class Info(NamedTuple):
+    """The batch's reconstruction error before a step, and whether the step's result is finite."""
+
+    error: Float[Array, ""]
+    finite: Bool[Array, ""]
+
+
+def default_rate(params: Params) -> float:
+    """A rate for Adam that suits the model's size: wide layers sum many small steps."""
+    return 0.1 / math.sqrt(max(unit.width for unit in params.units))
+
+
+def learner(key: PRNGKeyArray, params: Params, method: Method = Method(), chains: int = 100) -> Learner:
+    """Start learning from `params`, with `chains` persistent chains for each replica."""
+    params = params.replace(offsets=params.resting)
+    states = start_chains(key, params, chains * getattr(method.negative, "replicas", 1))
+    return Learner(params, method.transformation(default_rate(params)).init(params), states)
+
+
+def gradient(params: Params, data: Cases, model: Cases, penalty: Penalty | None = None) -> Params:
+    r"""The gradient of the mean negative log-likelihood, from its two phases.
+
+    .. math:: -\nabla \log P = E_\mathrm{data}[\nabla E] - E_\mathrm{model}[\nabla E]
+    """
+    # As one signed batch, both phases share a single matrix product for each coupling.
+    both = jax.tree.map(
+        lambda *rows: jnp.concatenate(rows), data, model._replace(weights=-model.weights)
+    )
+
+    def loss(params: Params) -> Array:
+        total = both.mean(joint_energy(params, both.layers)) + recognition_loss(params, data)
+        return total if penalty is None else total + penalty(params, data)
+
+    return jax.grad(loss)(params)
+
+
+def update(
+    key: PRNGKeyArray,
+    state: Learner,
+    v: Float[ArrayLike, "batch visible"],
+    method: Method = Method(),
+    *,
+    rate: ArrayLike | None = None,
+    weights: Float[ArrayLike, " batch"] | None = None,
+    total: ArrayLike | None = None,
+    top: Float[Array, "batch top"] | None = None,
+) -> tuple[Learner, Info]:
+    """Learn from one minibatch.
+
+    Args:
+        key: the source of randomness.
+        state: from `learner`, or from the last update.
+        v: the visible rows.
+        method: how to learn.
+        rate: the learning rate, for an optimiser that takes one; `default_rate` if left out.
+        weights: each row's weight. Rows of weight zero change nothing, whatever they hold.
+        total: the expected sum of a batch's weights, if that sum varies. The step is scaled by
+            their ratio, without which small batches would discount heavy rows.
+        top: each row's top layer, to learn the conditional DBM; clamp the negative phase to it.
+    """
+    params = state.params
+    v, rate = params.as_layer(0, v), default_rate(params) if rate is None else rate
+    weights = jnp.ones(len(v), v.dtype) if weights is None else jnp.asarray(weights, v.dtype)
+    posterior = method.infer(params, jnp.where(weights[:, None] > 0, v, params.resting[0]), top)
+    data = Cases(posterior.layers, weights / jnp.where(weights.any(), weights.sum(), 1))
+    chains, model = method.negative(key, params, state.chains, data)
+    grads = gradient(params, data, model, method.penalty)
+    if total is not None:
+        grads = optax.tree.scale(weights.sum() / total, grads)
+    step, opt_state = method.transformation(rate).update(grads, state.opt_state, params)
+    moved = optax.apply_updates(params, step)
+    moved = moved.replace(
+        units=tuple(old.updated(new) for old, new in zip(params.units, moved.units, strict=True)),
+        offsets=optax.incremental_update(
+            tuple(map(data.mean, data.layers)), params.resting, _OFFSET_RATE
+        ),
+    )
+    state = jax.tree.map(
+        lambda new, old: jnp.where(weights.any(), new, old), Learner(moved, opt_state, chains), state
+    )
+    return state, Info(data.mean(squared_error(params, posterior)), all_finite(state.params))
+
+
+def anneal(progress: ArrayLike) -> Array:
+    """The share of the learning rate in force at `progress` from 0 to 1: flat, then falling."""
+    return jnp.clip(2 * (1 - jnp.asarray(progress)), 0, 1)

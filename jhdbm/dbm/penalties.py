@@ -1,0 +1,35 @@
+"""Losses added to the likelihood, called as ``penalty(params, data) -> scalar``."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jhdbm.dbm.energies import dot
+from jhdbm.dbm.negative import Cases
+from jhdbm.dbm.params import Params
+
+Penalty = Callable[[Params, Cases], Float[Array, ""]]
+
+
+@dataclass(frozen=True)
+class Sparsity:
+    """Pull the average activity of each unit in the given `layers` towards `target`.
+
+    The gradient at a unit's input is `cost` times its batch average minus the target. Softmax
+    layers have a fixed total, so there the pull is towards equal use of the words or states.
+    """
+
+    target: float = 0.1
+    cost: float = 0.1
+    layers: tuple[int, ...] = (1,)
+
+    def __call__(self, params: Params, data: Cases) -> Float[Array, ""]:
+        total = jnp.zeros(())
+        for index in self.layers:
+            unit = params.units[index]
+            target = unit.signal(unit.mean(unit.input_for(jnp.full(unit.width, self.target))))
+            excess = data.mean(unit.signal(data.layers[index])) - target
+            total += dot(excess, data.mean(params.total_input(data.layers, index)))
+        return self.cost * total

@@ -1,0 +1,323 @@
+r"""The kinds of layer. Each is an exponential family whose natural parameter is its input.
+
+Given the total input :math:`x` from its bias and neighbours, a layer's state :math:`s` follows
+
+.. math:: P(s \mid x) = \exp(x \cdot \mathrm{signal}(s) - \mathrm{self\_energy}(s) - A(x)).
+"""
+
+import itertools
+import math
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax.scipy.special import gammaln, logit
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jhdbm import checks, random
+
+Layer = Float[Array, "*batch size"]
+PerRow = Float[Array, "*batch"]
+
+#: How far means are kept from the edge of their range when they are turned into biases.
+_MARGIN = 1e-3
+
+
+def static(**options: Any) -> Any:
+    """A field that is structure, not a leaf."""
+    return struct.field(pytree_node=False, **options)
+
+
+class Unit(struct.PyTreeNode):
+    """A layer of units. A new kind defines `log_normalizer` and `sample`; the rest has defaults."""
+
+    size: int = static()
+
+    def __post_init__(self) -> None:
+        checks.at_least(1, size=self.size)
+
+    def log_normalizer(self, x: Layer) -> PerRow:
+        """:math:`A(x)`, summed over the layer."""
+        raise NotImplementedError
+
+    def sample(self, key: PRNGKeyArray, x: Layer) -> Layer:
+        """A state drawn given the input."""
+        raise NotImplementedError
+
+    def mean(self, x: Layer) -> Layer:
+        """The expected state given the input."""
+        return jax.grad(lambda x: self.log_normalizer(x).sum())(x)
+
+    def input_for(self, mean: Layer) -> Layer:
+        """An input that gives about this mean, to start biases from."""
+        return jnp.zeros_like(mean)
+
+    def sample_tempered(self, key: PRNGKeyArray, x: Layer, beta: Array) -> Layer:
+        """`sample` with the energy multiplied by `beta`. Override it along with `self_energy`."""
+        return self.sample(key, beta * x)
+
+    def signal(self, state: Layer) -> Layer:
+        """What the weights and the bias see of a state. It must be affine."""
+        return state
+
+    def self_energy(self, state: Layer) -> PerRow:
+        """The part of the energy that involves no weight or bias."""
+        return jnp.zeros(state.shape[:-1], state.dtype)
+
+    @property
+    def width(self) -> int:
+        """The length of a state vector: `size` sites of equally many entries each."""
+        return self.size
+
+    @property
+    def peak(self) -> float:
+        """The scale of one entry of a state."""
+        return 1.0
+
+    @property
+    def state_count(self) -> int | float:
+        """How many distinct states `state` lists."""
+        return math.inf
+
+    def state(self, index: Int[Array, " n"]) -> tuple[Float[Array, "n size"], Float[Array, " n"]]:
+        """The states with these numbers, and the log of each one's multiplicity in Z."""
+        raise NotImplementedError
+
+    def site_states(self) -> Float[Array, "states entries"]:
+        """The states of one site, where sites are discrete and independent given the input."""
+        raise ValueError(
+            f"{type(self).__name__} units have no separate discrete sites. Evaluate the model "
+            "with dbm.log_prob_bound and dbm.ais, or with dbm.reconstruction_error."
+        )
+
+    def check(self, values: np.ndarray) -> None:
+        """Raise `ValueError` unless the rows can be this layer's states, or means of them."""
+
+    def fitted(self, data: Float[Array, "rows size"]) -> Self:
+        """This layer with its own parameters started from data."""
+        return self
+
+    def updated(self, proposed: Self) -> Self:
+        """This layer after an optimiser proposes new values for its leaves."""
+        return self
+
+    def _require(self, valid: bool, values: np.ndarray, expected: str, remedy: str) -> None:
+        if not valid:
+            raise ValueError(
+                f"{type(self).__name__} units expect {expected}, got values from "
+                f"{float(values.min()):g} to {float(values.max()):g}. {remedy}"
+            )
+
+
+class _Sites(Unit):
+    """Independent sites, each in one of a few states."""
+
+    @property
+    def state_count(self) -> int:
+        return len(self.site_states()) ** self.size
+
+    def state(self, index: Array) -> tuple[Array, Array]:
+        table = self.site_states()
+        digits = jnp.stack(jnp.unravel_index(index, (len(table),) * self.size), -1)
+        return table[digits].reshape(len(index), self.width), jnp.zeros(len(index))
+
+
+class Bernoulli(_Sites):
+    """Units that are 0 or 1, with P(1) = sigmoid(x)."""
+
+    def log_normalizer(self, x: Layer) -> PerRow:
+        return jax.nn.softplus(x).sum(-1)
+
+    def sample(self, key: PRNGKeyArray, x: Layer) -> Layer:
+        return jax.random.bernoulli(key, self.mean(x)).astype(x.dtype)
+
+    def mean(self, x: Layer) -> Layer:
+        return jax.nn.sigmoid(x)
+
+    def input_for(self, mean: Layer) -> Layer:
+        return logit(jnp.clip(mean, _MARGIN, 1 - _MARGIN))
+
+    def site_states(self) -> Array:
+        return jnp.array([[0.0], [1.0]])
+
+    def check(self, values: np.ndarray) -> None:
+        valid = values.min() >= 0 and values.max() <= 1
+        remedy = "Rescale them (divide 8-bit pixels by 255), or use Gaussian or Spin units."
+        self._require(valid, values, "values from 0 to 1", remedy)
+
+
+class Spin(_Sites):
+    """Units that are -1 or +1, with P(+1) = sigmoid(2x)."""
+
+    def log_normalizer(self, x: Layer) -> PerRow:
+        return jnp.logaddexp(x, -x).sum(-1)
+
+    def sample(self, key: PRNGKeyArray, x: Layer) -> Layer:
+        return 2 * jax.random.bernoulli(key, jax.nn.sigmoid(2 * x)).astype(x.dtype) - 1
+
+    def mean(self, x: Layer) -> Layer:
+        return jnp.tanh(x)
+
+    def input_for(self, mean: Layer) -> Layer:
+        return jnp.arctanh(jnp.clip(mean, _MARGIN - 1, 1 - _MARGIN))
+
+    def site_states(self) -> Array:
+        return jnp.array([[-1.0], [1.0]])
+
+    def check(self, values: np.ndarray) -> None:
+        valid = bool(np.all(np.abs(values) == 1))
+        self._require(valid, values, "only -1 and +1", "Convert bits with 2 * x - 1.")
+
+
+def _softmax_input(probabilities: Array) -> Array:
+    logs = jnp.log(probabilities + _MARGIN / probabilities.shape[-1])
+    return logs - logs.mean(-1, keepdims=True)
+
+
+class Categorical(_Sites):
+    """Potts units: each of `size` sites takes one of `states` values.
+
+    A state is the sites' one-hot vectors laid end to end; `one_hot` makes one from integers.
+    """
+
+    states: int = static()
+
+    def __post_init__(self) -> None:
+        checks.at_least(1, size=self.size, states=self.states)
+
+    @property
+    def width(self) -> int:
+        return self.size * self.states
+
+    def one_hot(self, values: Int[Array, "*batch sites"]) -> Layer:
+        """The state whose sites take these values."""
+        return self._flat(jax.nn.one_hot(values, self.states))
+
+    def log_normalizer(self, x: Layer) -> PerRow:
+        return jax.nn.logsumexp(self._by_site(x), -1).sum(-1)
+
+    def sample(self, key: PRNGKeyArray, x: Layer) -> Layer:
+        values = random.categorical(key, jax.nn.softmax(self._by_site(x)), 1)
+        return self.one_hot(values[..., 0]).astype(x.dtype)
+
+    def mean(self, x: Layer) -> Layer:
+        return self._flat(jax.nn.softmax(self._by_site(x)))
+
+    def input_for(self, mean: Layer) -> Layer:
+        return self._flat(_softmax_input(self._by_site(mean)))
+
+    def site_states(self) -> Array:
+        return jnp.eye(self.states)
+
+    def check(self, values: np.ndarray) -> None:
+        valid = values.min() >= 0 and np.allclose(self._by_site(values).sum(-1), 1, atol=1e-3)
+        self._require(valid, values, "one-hot sites", "Encode integers with the layer's one_hot.")
+
+    def _by_site(self, x: Any) -> Any:
+        return x.reshape(*x.shape[:-1], self.size, self.states)
+
+    def _flat(self, x: Array) -> Array:
+        return x.reshape(*x.shape[:-2], self.width)
+
+
+class Multinomial(Unit):
+    """`draws` softmax units over `size` words that share weights. A state is their counts."""
+
+    draws: int = static()
+
+    def __post_init__(self) -> None:
+        checks.at_least(1, size=self.size)
+        checks.at_least(0, draws=self.draws)
+
+    def log_normalizer(self, x: Layer) -> PerRow:
+        return self.draws * jax.nn.logsumexp(x, -1)
+
+    def sample(self, key: PRNGKeyArray, x: Layer) -> Layer:
+        words = random.categorical(key, jax.nn.softmax(x), self.draws)
+        return random.histogram(words, self.size).astype(x.dtype)
+
+    def mean(self, x: Layer) -> Layer:
+        return self.draws * jax.nn.softmax(x)
+
+    def input_for(self, mean: Layer) -> Layer:
+        return _softmax_input(mean / self.peak)
+
+    @property
+    def peak(self) -> float:
+        return max(self.draws, 1)
+
+    @property
+    def state_count(self) -> int:
+        return math.comb(self.draws + self.size - 1, self.draws)
+
+    def state(self, index: Array) -> tuple[Array, Array]:
+        # Stars and bars: a count vector is a choice of size - 1 dividers among the draws.
+        slots = self.draws + self.size - 1
+        bars = np.array(list(itertools.combinations(range(slots), self.size - 1)), np.int32)
+        counts = jnp.asarray(np.diff(bars, prepend=-1, append=slots) - 1, float)[index]
+        return counts, math.lgamma(self.draws + 1) - gammaln(counts + 1).sum(-1)
+
+    def check(self, values: np.ndarray) -> None:
+        valid = values.min() >= 0 and np.allclose(values.sum(-1), self.draws, rtol=1e-4)
+        remedy = "Set draws to the rows' total, or rescale each row to it."
+        self._require(valid, values, f"rows of counts that sum to {self.draws}", remedy)
+
+
+class Gaussian(Unit):
+    """Real units, ``(v - loc) / scale ~ N(x, 1)``.
+
+    Left unset, `loc` is 0 and `scale` is 1 until training starts them from the data's mean and
+    deviation; the scale is then learned, through `log_gain`. Values that you set stay fixed.
+    """
+
+    scale: Float[Array, "#size"] | float | None = None
+    loc: Float[Array, "#size"] | float | None = None
+    log_gain: Float[Array, " size"] | None = None
+    #: The least fraction of its starting value that a learned scale may fall to.
+    floor: float = static(default=0.1)
+
+    @property
+    def deviation(self) -> Float[Array, " size"]:
+        """Each unit's standard deviation given its input."""
+        scale = jnp.broadcast_to(1.0 if self.scale is None else self.scale, (self.size,))
+        return scale if self.log_gain is None else scale * jnp.exp(self.log_gain)
+
+    @property
+    def _centre(self) -> Array | float:
+        return 0.0 if self.loc is None else self.loc
+
+    def log_normalizer(self, x: Layer) -> PerRow:
+        return (x**2 / 2 + jnp.log(math.sqrt(2 * math.pi) * self.deviation)).sum(-1)
+
+    def sample(self, key: PRNGKeyArray, x: Layer) -> Layer:
+        return self.mean(x + jax.random.normal(key, x.shape, x.dtype))
+
+    def sample_tempered(self, key: PRNGKeyArray, x: Layer, beta: Array) -> Layer:
+        return self.mean(x + jax.random.normal(key, x.shape, x.dtype) / jnp.sqrt(beta))
+
+    def mean(self, x: Layer) -> Layer:
+        return self._centre + self.deviation * x
+
+    def input_for(self, mean: Layer) -> Layer:
+        return self.signal(mean)
+
+    def signal(self, state: Layer) -> Layer:
+        return (state - self._centre) / self.deviation
+
+    def self_energy(self, state: Layer) -> PerRow:
+        return (self.signal(state) ** 2).sum(-1) / 2
+
+    def fitted(self, data: Array) -> Self:
+        unit = self.replace(loc=data.mean(0)) if self.loc is None else self
+        if self.scale is not None:
+            return unit
+        constant = jnp.ptp(data, axis=0) == 0
+        scale = jnp.where(constant, jnp.maximum(jnp.abs(data[0]), 1), data.std(0))
+        return unit.replace(scale=scale, log_gain=jnp.zeros_like(scale))
+
+    def updated(self, proposed: Self) -> Self:
+        if proposed.log_gain is None:
+            return self
+        return self.replace(log_gain=jnp.maximum(proposed.log_gain, math.log(self.floor)))

@@ -1,0 +1,7 @@
+"""The hierarchical Dirichlet process over topics, classes and super-classes."""
+
+from jhdbm.hdp.corpus import Corpus, from_counts
+from jhdbm.hdp.generative import model
+from jhdbm.hdp.kernels import Gibbs, Kernel
+from jhdbm.hdp.prior import Gamma, Prior
+from jhdbm.hdp.state import State

@@ -1,0 +1,147 @@
+"""The two halves of a blocked Gibbs sweep. Each leaves the posterior invariant by itself.
+
+`visit` updates some documents given the shared sites. `refresh` updates the shared sites from
+running totals: tables are counted up the tree, and weights are then drawn down it.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jhdbm.hdp import seating
+from jhdbm.hdp.conjugate import draw_concentration
+from jhdbm.hdp.prior import Level, Prior, base_of, levels, parents_of
+from jhdbm.hdp.state import State, count_tokens
+from jhdbm.hdp.tokens import draw_topics
+from jhdbm.random import dirichlet, histogram, table_counts
+
+#: New words for some documents, from their word distributions and their present words.
+Rewrite = Callable[[Float[Array, "batch words"], Int[Array, "batch width"]], Int[Array, "batch width"]]
+Sites = dict[str, Array]
+
+
+def visit(
+    key: PRNGKeyArray,
+    state: State,
+    prior: Prior,
+    index: Int[Array, " batch"] | None = None,
+    mask: Bool[Array, " batch"] | None = None,
+    rewrite: Rewrite | None = None,
+) -> State:
+    """Redraw the weights, (optionally) words, topics, tables and missing labels of some documents.
+
+    `index` holds distinct documents, all by default. Those whose `mask` is false stay as they are.
+    """
+    theta_key, topic_key, table_key, label_key = jax.random.split(key, 4)
+    corpus, sites, tree = state.corpus, state.sites, levels(state.corpus, prior)
+    if index is not None and corpus.owners is not None:
+        raise ValueError("Minibatches need one row for each document: a Corpus without owners.")
+    rows, docs = (slice(None),) * 2 if index is None else (index, index)
+    mask = jnp.ones(len(state.lengths[docs]), bool) if mask is None else mask
+
+    def put(array: Array, values: Array) -> Array:
+        if index is None:
+            return values
+        return array.at[jnp.where(mask, index, len(array))].set(values, mode="drop")
+
+    def topic_counts(assignments: Array) -> Array:
+        return corpus.by_document(histogram(assignments, prior.max_topics))
+
+    labels = parents_of(tree[-1], sites)[docs]
+    base = sites["alpha1"] * sites[tree[-2].name][labels]
+    old_words, old_topics = corpus.words[rows], state.assignments[rows]
+    theta = corpus.by_row(dirichlet(theta_key, base + topic_counts(old_topics)))
+    words = old_words if rewrite is None else rewrite(theta @ sites["topics"], old_words)
+    topics = draw_topics(topic_key, theta, sites["topics"], words)
+    counts = topic_counts(topics)
+    tables = table_counts(table_key, counts, base)
+
+    sign = corpus.by_row(mask)[:, None].astype(jnp.int32)
+    kept = count_tokens(state.topic_words, old_topics, old_words, -sign)
+    change = mask[:, None] * (tables - state.tables[docs])
+    state = state.replace(
+        corpus=corpus.replace(words=put(corpus.words, words.astype(old_words.dtype))),
+        assignments=put(state.assignments, topics),
+        tables=put(state.tables, tables),
+        lengths=put(state.lengths, counts.sum(-1, dtype=counts.dtype)),
+        topic_words=count_tokens(kept, topics, words, sign),
+        classes=state.classes._replace(tables=state.classes.tables.at[labels].add(change)),
+        due=state.due - mask.sum(dtype=state.due.dtype),
+    )
+    if not corpus.partly_labelled:
+        return state
+
+    # Labels move with the classes' weights summed out, so those must then be drawn afresh.
+    seat_key, weight_key = jax.random.split(label_key)
+    movable, base = mask & (jnp.asarray(corpus.labels)[docs] < 0), base_of(tree, -2, sites)
+    labels, classes = seating.reseat(
+        seat_key, labels, tables, movable, state.classes, base, sites["zeta"] / len(base)
+    )
+    weights = jnp.where(mask.any(), dirichlet(weight_key, base + classes.tables), sites["classes"])
+    sites = sites | {"labels": put(sites["labels"], labels), "classes": weights}
+    return state.replace(sites=sites, classes=classes)
+
+
+def _symmetric_concentration(
+    key: PRNGKeyArray, name: str, counts: Int[Array, "rows slots"], sites: Sites, prior: Prior
+) -> Sites:
+    """Update the concentration of a Dirichlet with a uniform base, from the counts that it gave."""
+    table_key, key = jax.random.split(key)
+    tables = table_counts(table_key, counts, sites[name] / counts.shape[1])
+    return {name: draw_concentration(key, getattr(prior, name), sites[name], counts.sum(1), tables)}
+
+
+def _move_parents(
+    key: PRNGKeyArray, level: Level, tables: Array, base: Array, sites: Sites, proposals: int
+) -> Array:
+    """Split-merge proposals, then a Gibbs pass, over the classes' super-classes."""
+    split_key, seat_key = jax.random.split(key)
+    parents, slots, share = sites["parents"], len(base), sites["eta"] / len(base)
+
+    def propose(parents: Array, key: PRNGKeyArray) -> tuple[Array, None]:
+        return seating.split_merge(key, parents, tables, slots, base[0], share), None
+
+    if level.given is None and level.size > 1:
+        parents, _ = jax.lax.scan(propose, parents, jax.random.split(split_key, proposals))
+    movable = jnp.ones(level.size, bool) if level.given is None else level.given < 0
+    totals = seating.tally(parents, tables, slots)
+    return seating.reseat(seat_key, parents, tables, movable, totals, base, share)[0]
+
+
+def refresh(key: PRNGKeyArray, state: State, prior: Prior, split_merges: int) -> Sites:
+    """Redraw every shared site given the documents' topics and tables.
+
+    The order matters. A level's parents move after its own tables are drawn and before those of
+    the level above, which depend on who its children are.
+    """
+    sites, tree = dict(state.sites), levels(state.corpus, prior)
+    keys = iter(jax.random.split(key, 5 * len(tree)))
+
+    def concentration(name: str, customers: Array, tables: Array) -> Array:
+        return draw_concentration(next(keys), getattr(prior, name), sites[name], customers, tables)
+
+    sites["alpha1"] = concentration("alpha1", state.lengths, state.classes.tables)
+    if state.corpus.partly_labelled:
+        sites |= _symmetric_concentration(next(keys), "zeta", state.classes.sizes[None], sites, prior)
+
+    customers = {len(tree) - 2: state.classes.tables}
+    for depth in reversed(range(len(tree) - 1)):
+        level, counts = tree[depth], customers[depth]
+        tables = table_counts(next(keys), counts, base_of(tree, depth, sites))
+        sites[level.concentration] = concentration(level.concentration, counts.sum(1), tables)
+        if level.seating is not None:
+            base = base_of(tree, depth - 1, sites)
+            sites["parents"] = _move_parents(next(keys), level, tables, base, sites, split_merges)
+            sizes = histogram(sites["parents"][None], len(base))
+            sites |= _symmetric_concentration(next(keys), "eta", sizes, sites, prior)
+        if depth:
+            above = seating.tally(parents_of(level, sites), tables, tree[depth - 1].size)
+            customers[depth - 1] = above.tables
+
+    for depth, level in enumerate(tree[:-1]):
+        sites[level.name] = dirichlet(next(keys), base_of(tree, depth, sites) + customers[depth])
+    sites |= _symmetric_concentration(next(keys), "beta", state.topic_words, sites, prior)
+    smoothing = sites["beta"] / state.corpus.vocabulary
+    return sites | {"topics": dirichlet(next(keys), smoothing + state.topic_words)}

@@ -1,0 +1,90 @@
+"""The state of a chain: the model's shared sites, and each document's topics and tables."""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Int, PRNGKeyArray, PyTree
+from numpyro.distributions import Distribution
+
+from jhdbm.hdp.corpus import Corpus
+from jhdbm.hdp.prior import Concentration, Gamma, Prior, levels, parents_of
+from jhdbm.hdp.seating import Slots, tally
+from jhdbm.random import dirichlet
+
+
+class State(struct.PyTreeNode):
+    """One point of a chain.
+
+    Attributes:
+        sites: values of the model's sites, by name. Documents' own weights are summed out.
+        corpus: the documents as they were last visited.
+        assignments: each token's topic; -1 for padding, and before the first visit.
+        tables: each document's Chinese-restaurant tables for each topic.
+        lengths: the tokens of each document that have a topic.
+        topic_words: the running total of tokens by topic and word.
+        classes: the running totals of documents and their tables by class (one, if flat).
+        due: how many more documents are to be visited before the shared sites are redrawn.
+        extra: what a kernel other than Gibbs needs to keep.
+    """
+
+    sites: dict[str, Array]
+    corpus: Corpus
+    assignments: Int[Array, "rows width"]
+    tables: Int[Array, "documents topics"]
+    lengths: Int[Array, " documents"]
+    topic_words: Int[Array, "topics words"]
+    classes: Slots
+    due: Int[Array, ""]
+    extra: PyTree = None
+
+
+def count_tokens(totals: Array, assignments: Array, words: Array, sign: Array | int) -> Array:
+    """`totals` by topic and word, with `sign` added for each token that has a topic."""
+    signs = jnp.where(assignments >= 0, sign, 0).astype(totals.dtype)
+    return totals.at[assignments, words].add(signs, mode="clip")
+
+
+def _starting_value(setting: Concentration, diffuse: float | None) -> Array:
+    if isinstance(setting, Gamma):
+        setting = max(setting.shape / setting.rate, diffuse or 0)
+    return jnp.asarray(setting.mean if isinstance(setting, Distribution) else setting, float)
+
+
+def starting_sites(key: PRNGKeyArray, corpus: Corpus, prior: Prior) -> dict[str, Array]:
+    """Even weights, random topics, and one super-class.
+
+    Inferred concentrations start high. Sparse weights would lock in the first random assignment
+    of topics, whereas high concentrations fall as the topics take shape.
+    """
+    topic_key, label_key = jax.random.split(key)
+    topics, tree = prior.max_topics, levels(corpus, prior)
+    diffuse = {"alpha1": topics / 4, "alpha2": topics, "gamma": topics}
+    names = ["beta", *(name for level in tree for name in (level.concentration, level.seating))]
+    sites = {n: _starting_value(getattr(prior, n), diffuse.get(n)) for n in names if n is not None}
+    sites["topics"] = dirichlet(topic_key, jnp.ones((topics, corpus.vocabulary)))
+    for level in tree[:-1]:
+        sites[level.name] = jnp.full((level.size, topics), 1 / topics, float)
+    for level in tree:
+        if level.link is not None:
+            guess = jnp.zeros(level.size, jnp.int32)
+            if level.link == "labels":
+                guess = jax.random.randint(label_key, guess.shape, 0, corpus.classes, guess.dtype)
+            given = guess if level.given is None else level.given
+            sites[level.link] = jnp.where(given >= 0, given, guess)
+    return sites
+
+
+def unvisited(corpus: Corpus, prior: Prior, sites: dict[str, Array]) -> State:
+    """The state with these sites in which no token has a topic yet."""
+    tree = levels(corpus, prior)
+    tables = jnp.zeros((corpus.documents, prior.max_topics), jnp.int32)
+    return State(
+        sites=sites,
+        corpus=corpus,
+        assignments=jnp.full(corpus.words.shape, -1, jnp.int32),
+        tables=tables,
+        lengths=tables[:, 0],
+        topic_words=jnp.zeros((prior.max_topics, corpus.vocabulary), jnp.int32),
+        classes=tally(parents_of(tree[-1], sites), tables, tree[-2].size),
+        due=jnp.asarray(corpus.documents, jnp.int32),
+    )

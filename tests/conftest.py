@@ -1,0 +1,27 @@
+import matplotlib
+import jax
+import pytest
+
+matplotlib.use("agg")
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64():
+        yield
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one for each XLA compilation."""
+    events = []
+
+    def record(event, duration, **_):
+        if event == "/jax/core/compile/backend_compile_duration":
+            events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(record)
+    jax.jit(lambda: 0)()
+    assert events, "JAX no longer reports compilations under this name"
+    yield events
+    jax.monitoring.unregister_event_duration_listener(record)
