@@ -13,6 +13,6 @@ from jhdbm.dbm.optimizers import adam, centred, max_norm, scale_by_draws, weight
 from jhdbm.dbm.params import Params, from_arrays, init, to_arrays
 from jhdbm.dbm.penalties import Sparsity
 from jhdbm.dbm.recognition import with_recognition
-from jhdbm.dbm.sampling import gibbs, observe, start_chains
+from jhdbm.dbm.sampling import descend, gibbs, observe, start_chains
 from jhdbm.dbm.training import Fit, Run, fit, pretrain
 from jhdbm.dbm.units import Bernoulli, Categorical, Gaussian, Multinomial, Spin, Unit

@@ -1,8 +1,6 @@
 """The energy of a joint state, and of a state with alternate layers summed out."""
 
-from collections.abc import Callable, Sequence
-from functools import wraps
-from typing import ParamSpec, TypeVar
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -10,20 +8,7 @@ from jaxtyping import ArrayLike
 
 from jhdbm.dbm.params import Params
 from jhdbm.dbm.units import Layer, PerRow
-
-P = ParamSpec("P")
-R = TypeVar("R")
-
-
-def full_precision(function: Callable[P, R]) -> Callable[P, R]:
-    """Run an evaluator's matrix products in full precision, which accelerators do not default to."""
-
-    @wraps(function)
-    def precise(*args: P.args, **kwargs: P.kwargs) -> R:
-        with jax.default_matmul_precision("highest"):
-            return function(*args, **kwargs)
-
-    return precise
+from jhdbm.precision import full_precision
 
 
 def dot(a: Layer, b: Layer) -> PerRow:

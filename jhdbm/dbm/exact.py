@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jhdbm.dbm.energies import full_precision, marginal_energy
+from jhdbm.dbm.energies import marginal_energy
+from jhdbm.precision import full_precision
 from jhdbm.dbm.params import Params
 
 MAX_STATES = 2**25

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jhdbm import checks
-from jhdbm.dbm.energies import dot, full_precision, joint_energy, marginal_energy
+from jhdbm.dbm.energies import dot, joint_energy, marginal_energy
+from jhdbm.precision import full_precision
 from jhdbm.dbm.params import Layers, Params
 from jhdbm.dbm.units import Layer, Multinomial, PerRow
 

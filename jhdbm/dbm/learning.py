@@ -157,4 +157,4 @@ def update(
 
 def anneal(progress: ArrayLike) -> Array:
     """The share of the learning rate in force at `progress` from 0 to 1: flat, then falling."""
-    return jnp.clip(2 * (1 - jnp.asarray(progress)), 0, 1)
+    return jnp.clip(2 * (1 - jnp.asarray(progress)), 0.02, 1)

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jhdbm.dbm.energies import dot, full_precision
+from jhdbm.dbm.energies import dot
+from jhdbm.precision import full_precision
 from jhdbm.dbm.inference import MeanField, free_energy, mean_field
 from jhdbm.dbm.params import Params
 from jhdbm.dbm.units import Gaussian, PerRow

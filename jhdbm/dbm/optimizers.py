@@ -49,7 +49,7 @@ def scale_by_draws() -> optax.GradientTransformation:
 
 def adam(rate: ArrayLike) -> optax.GradientTransformation:
     """The default optimiser: Adam, then `scale_by_draws`."""
-    return optax.chain(optax.adam(rate, b2=0.99, eps=1e-6), scale_by_draws())
+    return optax.chain(optax.adam(rate, b1=0.0, b2=0.99, eps=1e-6), scale_by_draws())
 
 
 def centred(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:

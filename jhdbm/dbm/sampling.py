@@ -87,6 +87,20 @@ def start_chains(key: PRNGKeyArray, params: Params, count: int) -> Layers:
     )
 
 
+@jax.jit
+def descend(params: Params, top: Float[ArrayLike, "*batch top"]) -> Layers:
+    """One pass of means from a top state down to the visible layer: a start for clamped chains.
+
+    A middle layer has not heard from below yet, so what it hears from above counts twice.
+    """
+    layers = [*params.resting[:-1], params.as_layer(params.depth, top)]
+    for index in reversed(range(params.depth)):
+        x = params.total_input(layers, index)
+        x = 2 * x - params.total_input(params.resting, index) if index else x
+        layers[index] = params.units[index].mean(x)
+    return tuple(layers)
+
+
 def observe(
     key: PRNGKeyArray,
     params: Params,

@@ -20,7 +20,7 @@ from jhdbm.dbm.units import Unit
 
 
 class Run(NamedTuple):
-    """A training run in progress. The rate falls to zero as `step` reaches `steps`."""
+    """A training run in progress. The rate falls as `step` reaches `steps`."""
 
     learner: Learner
     step: Int[Array, ""]
@@ -130,7 +130,7 @@ def fit(
         key: the source of randomness.
         x: the data, ``[rows, visible]``.
         units: the layers, visible first; or parameters to start from, such as those of `init`.
-        epochs: passes over the data. The rate falls to zero over the second half of them.
+        epochs: passes over the data. The rate falls over the second half of them.
         batch_size: rows in each update, and the number of persistent chains.
         gibbs_steps: sweeps of the chains for each update, where no `method` is given.
         method: the negative phase, the optimiser and so on.

@@ -5,3 +5,4 @@ from jhdbm.hdp.generative import model
 from jhdbm.hdp.kernels import Gibbs, Kernel
 from jhdbm.hdp.prior import Gamma, Prior
 from jhdbm.hdp.state import State
+from jhdbm.hdp.summary import Summary, summarise

@@ -1,0 +1,1 @@
+"""Where the DBM and the HDP meet."""

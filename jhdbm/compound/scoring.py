@@ -1,0 +1,46 @@
+"""Learning new classes from a few examples, and scoring queries against them."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from jhdbm import checks, hdp
+from jhdbm.compound.model import Model, features, in_chunks
+from jhdbm.hdp import predictive
+from jhdbm.hdp.conjugate import log_evidence
+
+
+@partial(jax.jit, static_argnames="count")
+def _class_bases(tree: hdp.Summary, counts: Array, ids: Array, count: int) -> Array:
+    examples = predictive.topic_counts(tree, counts)
+    return predictive.new_classes(tree, examples, ids, count).document_base(tree)
+
+
+@jax.jit
+def _log_ratios(tree: hdp.Summary, bases: Array, counts: Array) -> Array:
+    queries = predictive.topic_counts(tree, counts)
+    return log_evidence(queries[:, None], bases) - predictive.log_background(tree, queries)[:, None]
+
+
+def score(
+    model: Model, examples: Any, example_labels: Any, queries: Any
+) -> Float[Array, "queries classes"]:
+    """How much likelier each query is under each new class than under a class never seen.
+
+    The score is the log ratio of the HDP's two predictive probabilities for the query's expected
+    topic counts. It is deterministic, and a query's row does not depend on the other queries.
+
+    Args:
+        model: a trained model, which is not changed.
+        examples: raw inputs, one or more for each new class.
+        example_labels: their classes. The columns follow ``numpy.unique(example_labels)``.
+        queries: raw inputs to score.
+    """
+    counts = features(model, examples, "examples")
+    classes, ids = checks.class_ids(example_labels, len(counts))
+    bases = _class_bases(model.tree, counts, ids, len(classes))
+    queries = np.asarray(features(model, queries, "queries"))
+    return in_chunks(partial(_log_ratios, model.tree, bases), queries)

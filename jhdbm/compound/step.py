@@ -1,0 +1,104 @@
+"""The one training step that joins the DBM and the HDP."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jhdbm import dbm, hdp, random
+from jhdbm.compound.objectives import Learners, Lesson
+from jhdbm.compound.recipe import Recipe
+from jhdbm.compound.state import State, phase_at
+from jhdbm.compound.words import Documents
+from jhdbm.loop import Batch
+
+
+class Info(NamedTuple):
+    """Diagnostics of one step.
+
+    Attributes:
+        phase: the step's index in ``recipe.phases``.
+        error: the reconstruction error of what the objective trained; 0 with no objective.
+        topics: how many topics hold tokens.
+        finite: whether the weights are still finite.
+    """
+
+    phase: Int[Array, ""]
+    error: Float[Array, ""]
+    topics: Int[Array, ""]
+    finite: Bool[Array, ""]
+
+
+def _call_current(phase: Array, pieces: Sequence[Callable], *args: Any) -> Any:
+    """``pieces[phase](*args)`` for a traced phase, compiling each distinct piece once."""
+    distinct = list(dict.fromkeys(pieces))
+    branch = jnp.array([distinct.index(piece) for piece in pieces])[phase]
+    return jax.lax.switch(branch, [partial(piece, *args) for piece in distinct])
+
+
+def _update_hdp(
+    key: PRNGKeyArray, state: State, batch: Batch, v: Array, phase: Array, recipe: Recipe
+) -> hdp.State:
+    samplers = [each.words for each in recipe.phases]
+    if (some := next(filter(None, samplers), None)) is None:
+        return state.chain
+    word_key, key = jax.random.split(key)
+
+    def rewrite(prior: Array, words: Array) -> Array:
+        pieces = [sampler or some for sampler in samplers]
+        documents = Documents(v, words, prior)
+        return _call_current(phase, pieces, word_key, documents, state.learner.params, recipe.infer)
+
+    return jax.lax.cond(
+        jnp.array([sampler is not None for sampler in samplers])[phase],
+        lambda: recipe.kernel.step(key, state.chain, recipe.prior, batch.index, batch.mask, rewrite),
+        lambda: state.chain,
+    )
+
+
+def _rest(key: PRNGKeyArray, learners: Learners, *_: Any) -> tuple[Learners, dbm.Info]:
+    return learners, dbm.Info(jnp.zeros(()), jnp.array(True))
+
+
+@partial(jax.jit, static_argnames="recipe")
+def train_step(key: PRNGKeyArray, state: State, batch: Batch, recipe: Recipe) -> tuple[State, Info]:
+    """Redraw the batch's words, update the HDP, then update the DBM, as the present phase asks.
+
+    It is pure, and one compilation serves every phase. The step's randomness is
+    ``fold_in(key, state.step)``, so the same key can be passed each time. Past the recipe's end,
+    the last phase goes on at its final rate.
+    """
+    if not batch.index.shape == batch.mask.shape == batch.x.shape[:1]:
+        raise ValueError(
+            f"Expected one index and one mask entry for each row, got x of shape {batch.x.shape}, "
+            f"index {batch.index.shape} and mask {batch.mask.shape}."
+        )
+    batch = batch._replace(mask=batch.mask.astype(bool))
+    hdp_key, dbm_key = jax.random.split(random.fast_key(jax.random.fold_in(key, state.step)))
+    boundaries = recipe.boundaries(state.rows)
+    phase = phase_at(state.step, boundaries)
+    v = recipe.front_end(state.fitted, batch.x).reshape(len(batch.x), -1)
+    chain = _update_hdp(hdp_key, state, batch, v, phase, recipe)
+
+    first, last = jnp.asarray(boundaries)[phase], jnp.asarray(boundaries)[phase + 1]
+    share = dbm.anneal((state.step - first) / (last - first))
+    rate = state.learning_rate * share * jnp.array([each.rate for each in recipe.phases])[phase]
+    counts = random.histogram(chain.corpus.words[batch.index], chain.corpus.vocabulary)
+    lesson = Lesson(v, batch.mask, counts.astype(v.dtype), rate)
+    method = recipe.method
+    if (penalty := recipe.penalty) is not None:
+        method = replace(method, penalty=lambda *args: state.penalty_weight * penalty(*args))
+    objectives = [each.objective or _rest for each in recipe.phases]
+    learners, info = _call_current(
+        phase, objectives, dbm_key, Learners(state.learner, state.stack), lesson, method
+    )
+
+    state = state.replace(
+        learner=learners.joint, stack=learners.stack, chain=chain, step=state.step + 1
+    )
+    topics = jnp.sum(chain.classes.tables.any(0))
+    return state, Info(phase, info.error, topics, info.finite)

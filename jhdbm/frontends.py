@@ -1,0 +1,91 @@
+"""Front ends: what turns raw inputs into the DBM's visible layer."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree, Shaped
+
+from jhdbm import checks
+
+
+class FrontEnd:
+    """A hashable transform of raw inputs. What it learns in `fit` is stored in the model."""
+
+    def check(self, x: np.ndarray) -> None:
+        """Raise `ValueError` unless these inputs suit the transform."""
+
+    def fit(self, key: PRNGKeyArray, x: np.ndarray) -> PyTree:
+        """Arrays learned from the training inputs, which `__call__` receives as `fitted`."""
+        return None
+
+    def __call__(self, fitted: PyTree, x: Shaped[Array, "rows ..."]) -> Float[Array, "rows ..."]:
+        """Transform each row on its own. The result is flattened for the visible layer."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Identity(FrontEnd):
+    """The inputs as they are."""
+
+    def __call__(self, fitted: PyTree, x: Array) -> Array:
+        return x.astype(float)
+
+
+@dataclass(frozen=True)
+class Glyphs(FrontEnd):
+    """Drawings of any size, centred and scaled by the moments of their ink.
+
+    Attributes:
+        size: the side of the square result.
+        spread: the ink's standard deviation in the result, as a fraction of the side.
+        stretch: how far each axis is scaled on its own, from 0 (keep the shape) to 1.
+        blur: the pen's standard deviation, in pixels of the result.
+    """
+
+    size: int = 28
+    spread: float = 0.21
+    stretch: float = 0.7
+    blur: float = 0.8
+
+    def __post_init__(self) -> None:
+        checks.at_least(2, size=self.size)
+
+    def check(self, x: np.ndarray) -> None:
+        if x.ndim != 3:
+            raise ValueError(
+                f"Expected drawings of shape [n, height, width], got {x.shape}. Give one drawing "
+                "as x[None], and average any colour channels."
+            )
+        edge = np.concatenate([x[:, 0], x[:, -1], x[:, :, 0], x[:, :, -1]], 1).mean()
+        if x.min() < 0 or edge > 0.75 * x.max():
+            raise ValueError(
+                f"Expected ink above 0 on paper of 0, got values from {float(x.min()):g} to "
+                f"{float(x.max()):g} with edges of {edge:.3g}. Invert dark ink on white paper: "
+                "1 - x / x.max()."
+            )
+
+    def __call__(self, fitted: PyTree, x: Array) -> Array:
+        return jax.vmap(self._normalise)(x.astype(float))
+
+    def _normalise(self, image: Float[Array, "height width"]) -> Float[Array, "size size"]:
+        offsets, deviations = [], []
+        for profile in (image.sum(1), image.sum(0)):
+            share, position = profile / jnp.maximum(profile.sum(), 1e-12), jnp.arange(len(profile))
+            offsets.append(position - jnp.sum(share * position))
+            deviations.append(jnp.sqrt(jnp.sum(share * offsets[-1] ** 2) + 1 / 12))
+        overall = jnp.hypot(*deviations) / np.sqrt(2)
+
+        def resampler(offset: Array, deviation: Array) -> Float[Array, "size side"]:
+            # Lines and dots would otherwise be stretched across the whole result.
+            deviation = jnp.maximum(deviation, overall / 2)
+            pixel = deviation**self.stretch * overall ** (1 - self.stretch) / (self.spread * self.size)
+            target = (jnp.arange(self.size) - (self.size - 1) / 2) * pixel
+            return jnp.exp(-(((target[:, None] - offset) / jnp.maximum(self.blur * pixel, 0.5)) ** 2) / 2)
+
+        rows, columns = map(resampler, offsets, deviations)
+        glyph = rows @ image @ columns.T
+        # Scale the ink so that a typical point on a stroke is nearly solid.
+        typical = jnp.sum(glyph**2) / jnp.maximum(glyph.sum(), 1e-12)
+        return jnp.minimum(0.8 * glyph / jnp.maximum(typical, 1e-12), 1)

@@ -1,0 +1,95 @@
+"""Predictions for new documents and new classes, with the topics fixed.
+
+They are deterministic approximations: expected counts stand in for sampled topics and tables, and
+a Dirichlet whose base is itself uncertain is replaced by the one with the same variance.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from jhdbm import random
+from jhdbm.precision import full_precision
+from jhdbm.hdp.conjugate import expected_tables, log_evidence
+from jhdbm.hdp.summary import Nodes, Summary, normalised
+
+FOLD_IN_PASSES = 40
+
+
+def child_base(concentration: Array, weights: Array, mass: Array) -> Array:
+    """The Dirichlet parameters of a new child of nodes whose weights are Dir(mass x weights)."""
+    return (concentration * mass / (concentration + mass + 1))[..., None] * weights
+
+
+@jax.jit
+@full_precision
+def topic_counts(tree: Summary, counts: Float[ArrayLike, "*batch words"]) -> Float[Array, "*batch topics"]:
+    """Share each document's word counts among the topics, by EM under the root's prior."""
+    counts = jnp.asarray(counts, tree.topics.dtype)
+    base = tree.concentrations["alpha1"] * tree.levels["root"].weights[0]
+
+    def share(_: int, shared: Array) -> Array:
+        theta = base + shared
+        return theta * ((counts / jnp.maximum(theta @ tree.topics, random.FLOOR)) @ tree.topics.T)
+
+    start = jnp.zeros((*counts.shape[:-1], len(base)), counts.dtype)
+    return jax.lax.fori_loop(0, FOLD_IN_PASSES, share, start)
+
+
+class NewClass(NamedTuple):
+    """A new class's topic weights: Dir(``posterior[s]``) with probability ``exp(log_home[s])``.
+
+    The homes s are the super-class slots, an empty one meaning a new super-class.
+    """
+
+    log_home: Float[Array, "*classes homes"]
+    posterior: Float[Array, "*classes homes topics"]
+
+    def document_base(self, tree: Summary) -> Float[Array, "*classes topics"]:
+        """The Dirichlet parameters of a new document of the class, averaged over its homes."""
+        bases = child_base(tree.concentrations["alpha1"], normalised(self.posterior), self.posterior.sum(-1))
+        return jnp.sum(jnp.exp(self.log_home)[..., None] * bases, -2)
+
+
+def unseen_class(tree: Summary) -> NewClass:
+    """The prior of a class with no examples."""
+    homes: Nodes = tree.levels.get("superclasses", tree.levels["root"])
+    share = tree.concentrations.get("eta", 1.0) / len(homes.mass)
+    base = child_base(tree.concentrations["alpha2"], homes.weights, homes.mass)
+    return NewClass(jnp.log(normalised(homes.children + share)), base)
+
+
+def new_classes(
+    tree: Summary, examples: Float[Array, "examples topics"], ids: Int[Array, " examples"], count: int
+) -> NewClass:
+    """The posterior of `count` classes, from their examples' `topic_counts`."""
+    prior = unseen_class(tree)
+    base = tree.concentrations["alpha1"] * tree.levels["root"].weights[0]
+    tables = jax.ops.segment_sum(expected_tables(examples, base), ids, count)[:, None]
+    log_home = jax.nn.log_softmax(prior.log_home + log_evidence(tables, prior.posterior))
+    return NewClass(log_home, prior.posterior + tables)
+
+
+def log_background(tree: Summary, documents: Float[Array, "documents topics"]) -> Float[Array, " documents"]:
+    """The log probability of these topic counts under a class with no examples."""
+    log_home, posterior = unseen_class(tree)
+    bases = child_base(tree.concentrations["alpha1"], normalised(posterior), posterior.sum(-1))
+    return jax.nn.logsumexp(log_home + log_evidence(documents[:, None], bases), -1)
+
+
+def draw_weights(key: PRNGKeyArray, new: NewClass, count: int) -> Float[Array, "count topics"]:
+    """Draws of one new class's topic weights."""
+    home_key, key = jax.random.split(key)
+    return random.dirichlet(key, new.posterior[jax.random.categorical(home_key, new.log_home, shape=(count,))])
+
+
+def draw_words(
+    key: PRNGKeyArray, tree: Summary, weights: Float[Array, "count topics"], length: int
+) -> Int[Array, "count words"]:
+    """The word counts of one new document for each row of class weights."""
+    theta_key, word_key = jax.random.split(key)
+    theta = random.dirichlet(theta_key, tree.concentrations["alpha1"] * weights)
+    words = random.categorical(word_key, theta @ tree.topics, length)
+    return random.histogram(words, tree.topics.shape[1])

@@ -1,0 +1,66 @@
+"""What a chain's state says about the tree, as posterior means."""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, Int
+
+from jhdbm.hdp.conjugate import expected_tables
+from jhdbm.hdp.prior import CONCENTRATIONS, Prior, base_of, levels, parents_of
+from jhdbm.hdp.state import State
+from jhdbm.random import FLOOR
+
+
+class Nodes(struct.PyTreeNode):
+    """One level of the tree: each node's topic weights are about Dir(`mass` x `weights`)."""
+
+    weights: Float[Array, "nodes topics"]
+    mass: Float[Array, " nodes"]
+    parents: Int[Array, " nodes"]
+    children: Int[Array, " nodes"]
+
+
+class Summary(struct.PyTreeNode):
+    """The fitted model, at full capacity.
+
+    Attributes:
+        topics: each topic's mean distribution over words.
+        tokens: how many tokens each topic holds.
+        levels: those of ``"root"``, ``"superclasses"`` and ``"classes"`` that the model has.
+        concentrations: by name, as in `Prior`.
+    """
+
+    topics: Float[Array, "topics words"]
+    tokens: Int[Array, " topics"]
+    levels: dict[str, Nodes]
+    concentrations: dict[str, Float[Array, ""]]
+
+
+def normalised(counts: Array) -> Array:
+    """Rows scaled to sum to one."""
+    return counts / jnp.maximum(counts.sum(-1, keepdims=True), FLOOR)
+
+
+@jax.jit
+def summarise(state: State, prior: Prior) -> Summary:
+    """`jhdbm.hdp.gibbs.refresh` with means in place of draws, so that no topic has weight zero."""
+    sites, tree = dict(state.sites), levels(state.corpus, prior)
+    customers, children = [state.classes.tables.astype(float)], [state.classes.sizes]
+    for depth in range(len(tree) - 2, 0, -1):
+        parents, size = parents_of(tree[depth], sites), tree[depth - 1].size
+        tables = expected_tables(customers[0], base_of(tree, depth, sites))
+        customers.insert(0, jax.ops.segment_sum(tables, parents, size))
+        children.insert(0, jax.ops.segment_sum(jnp.minimum(children[0], 1), parents, size))
+    nodes = {}
+    for depth, level in enumerate(tree[:-1]):
+        posterior = base_of(tree, depth, sites) + customers[depth]
+        sites[level.name] = normalised(posterior)
+        nodes[level.name] = Nodes(
+            sites[level.name], posterior.sum(-1), parents_of(level, sites), children[depth]
+        )
+    return Summary(
+        topics=normalised(state.topic_words + sites["beta"] / state.corpus.vocabulary),
+        tokens=state.topic_words.sum(1),
+        levels=nodes,
+        concentrations={name: sites[name] for name in CONCENTRATIONS if name in sites},
+    )
