@@ -1,3 +1,8 @@
-from jhdbm import dbm
+"""The HDP-DBM in JAX: a Deep Boltzmann Machine under a hierarchical Dirichlet process."""
+
+from jhdbm import compound, datasets, dbm, evaluate, frontends, hdp, recipes
+from jhdbm.compound import Model, Phase, Recipe, State, features, generate, init, score, train_step, visible
 from jhdbm.dbm import Bernoulli, Categorical, Gaussian, Multinomial, Spin, Unit
 from jhdbm.loop import Batch, Diverged
+from jhdbm.storage import load, save
+from jhdbm.training import fit

@@ -1,6 +1,6 @@
 """Checks made once where values come in from the host. Jitted code checks shapes only."""
 
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,10 @@ def class_ids(labels: Any, rows: int, labelled: Any = None) -> tuple[tuple, np.n
     given = labels[labelled].tolist()
     if any(label is None or label != label for label in given):
         raise ValueError("Some labels are None or NaN. Mark those rows false in labelled=.")
+    kinds = {str if isinstance(label, str) else isinstance(label, Real) for label in given}
+    if kinds not in ({str}, {True}):
+        found = sorted({type(label).__name__ for label in given})
+        raise ValueError(f"Expected labels to be all numbers or all strings, got {found}. Use str.")
     classes, inverse = np.unique(given, return_inverse=True)
     ids = np.full(rows, -1, np.int32)
     ids[labelled] = inverse

@@ -36,6 +36,11 @@ class Model(struct.PyTreeNode):
     classes: tuple = struct.field(pytree_node=False)
     visible_shape: tuple[int, ...] = struct.field(pytree_node=False)
 
+    @property
+    def draws(self) -> int:
+        """M, the number of words in each input."""
+        return int(self.params.units[-1].peak)
+
 
 def in_chunks(function: Callable[[np.ndarray], Array], x: np.ndarray) -> Array:
     """Apply a row-wise function in bounded memory, compiling for few shapes whatever ``len(x)``."""
@@ -83,4 +88,4 @@ def _top_means(infer: Callable, params: dbm.Params, v: Array) -> Array:
 def features(model: Model, x: Any, name: str = "x") -> Float[Array, "rows words"]:
     """Each input's expected word counts, M q: the mean of the DBM's top layer."""
     v = np.asarray(visible(model, x, name))
-    return in_chunks(partial(_top_means, model.recipe.infer, model.params), v)
+    return in_chunks(partial(_top_means, model.recipe.read, model.params), v)

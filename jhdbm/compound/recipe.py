@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 
 import numpy as np
+from flax import linen
 
 from jhdbm import checks, dbm, hdp, loop
 from jhdbm.dbm.learning import Optimizer
@@ -49,6 +50,12 @@ class Recipe:
         visible: makes the visible layer from its width; a unit class will do.
         hidden: the hidden layers. The last is a `Multinomial`, whose draws are the HDP's words.
         phases: what to train, in order.
+        recognition: makes a Flax network from the hidden widths, such as `dbm.Upward`, to improve
+            mean field's first guess. Every objective but `Greedy` trains it.
+        read: like `infer`, for the expected words that `score` uses. The default is one pass
+            upwards, because feedback draws the top layer towards prototypes.
+        smoothness: `score` multiplies alpha1 by this, because expected words vary far less about
+            their class than the sampled words that alpha1 was inferred from.
         prior: the HDP's capacities and concentrations.
         kernel: the HDP's sampler.
         batch_size: rows in each of `fit`'s steps, and the number of persistent chains.
@@ -58,6 +65,9 @@ class Recipe:
     visible: Callable[[int], dbm.Unit]
     hidden: tuple[dbm.Unit, ...]
     phases: tuple[Phase, ...]
+    recognition: Callable[[tuple[int, ...]], linen.Module] | None = None
+    read: Callable[..., dbm.MeanField] = dbm.Infer(iterations=0)
+    smoothness: float = 10.0
     prior: hdp.Prior = hdp.Prior()
     kernel: hdp.Kernel = hdp.Gibbs()
     infer: Callable[..., dbm.MeanField] = dbm.Infer()

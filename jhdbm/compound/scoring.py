@@ -13,15 +13,21 @@ from jhdbm.hdp import predictive
 from jhdbm.hdp.conjugate import log_evidence
 
 
+def _read(model: Model, counts: Array) -> tuple[hdp.Summary, Array]:
+    """The tree as it applies to expected words, and the topic counts of these."""
+    tree = model.tree.scaled(alpha1=model.recipe.smoothness)
+    return tree, predictive.topic_counts(model.tree, counts)
+
+
 @partial(jax.jit, static_argnames="count")
-def _class_bases(tree: hdp.Summary, counts: Array, ids: Array, count: int) -> Array:
-    examples = predictive.topic_counts(tree, counts)
+def _class_bases(model: Model, counts: Array, ids: Array, count: int) -> Array:
+    tree, examples = _read(model, counts)
     return predictive.new_classes(tree, examples, ids, count).document_base(tree)
 
 
 @jax.jit
-def _log_ratios(tree: hdp.Summary, bases: Array, counts: Array) -> Array:
-    queries = predictive.topic_counts(tree, counts)
+def _log_ratios(model: Model, bases: Array, counts: Array) -> Array:
+    tree, queries = _read(model, counts)
     return log_evidence(queries[:, None], bases) - predictive.log_background(tree, queries)[:, None]
 
 
@@ -41,6 +47,6 @@ def score(
     """
     counts = features(model, examples, "examples")
     classes, ids = checks.class_ids(example_labels, len(counts))
-    bases = _class_bases(model.tree, counts, ids, len(classes))
+    bases = _class_bases(model, counts, ids, len(classes))
     queries = np.asarray(features(model, queries, "queries"))
-    return in_chunks(partial(_log_ratios, model.tree, bases), queries)
+    return in_chunks(partial(_log_ratios, model, bases), queries)

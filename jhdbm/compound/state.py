@@ -73,9 +73,12 @@ def start(
     key: PRNGKeyArray, fitted: PyTree, v: Array, corpus: hdp.Corpus, recipe: Recipe, classes: tuple
 ) -> State:
     """The pure part of `init`, given the front end's output `v`."""
-    weight_key, chain_key, hdp_key = jax.random.split(fast_key(key), 3)
+    weight_key, network_key, chain_key, hdp_key = jax.random.split(fast_key(key), 4)
     rows = v.reshape(len(v), -1)
     params = dbm.init(weight_key, [recipe.visible(rows.shape[1]), *recipe.hidden], rows)
+    if recipe.recognition is not None:
+        network = recipe.recognition(tuple(unit.width for unit in recipe.hidden))
+        params = dbm.with_recognition(network_key, params, network)
     return State(
         fitted=fitted,
         learner=dbm.learner(chain_key, params, recipe.method, recipe.batch_size),
@@ -105,7 +108,7 @@ def init(
     Args:
         key: the source of randomness.
         x: the training inputs, one for each row.
-        labels: each row's class, of any sortable kind.
+        labels: each row's class, as numbers or strings.
         recipe: the model and its training.
         labelled: false for rows whose label is missing; the HDP infers those.
         learning_rate: by default `jhdbm.dbm.default_rate`.

@@ -51,7 +51,7 @@ def _update_hdp(
     def rewrite(prior: Array, words: Array) -> Array:
         pieces = [sampler or some for sampler in samplers]
         documents = Documents(v, words, prior)
-        return _call_current(phase, pieces, word_key, documents, state.learner.params, recipe.infer)
+        return _call_current(phase, pieces, word_key, documents, state.learner.params, recipe)
 
     return jax.lax.cond(
         jnp.array([sampler is not None for sampler in samplers])[phase],

@@ -1,9 +1,8 @@
 """Word samplers: where the HDP's words come from.
 
-Each is called as ``sampler(key, documents, params, infer)`` and returns new words.
+Each is called as ``sampler(key, documents, params, recipe)`` and returns new words.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jhdbm import dbm, random
+from jhdbm.compound.recipe import Recipe
 
 Words = Int[Array, "batch draws"]
 
@@ -35,9 +35,9 @@ class BottomUp:
     """Draw the words from the DBM's mean-field top layer. The HDP has no say."""
 
     def __call__(
-        self, key: PRNGKeyArray, documents: Documents, params: dbm.Params, infer: Callable
+        self, key: PRNGKeyArray, documents: Documents, params: dbm.Params, recipe: Recipe
     ) -> Words:
-        top = infer(params, documents.v, None).means[-1]
+        top = recipe.infer(params, documents.v, None).means[-1]
         return random.categorical(key, top, documents.words.shape[1])
 
 
@@ -51,17 +51,17 @@ class Joint:
     """
 
     def __call__(
-        self, key: PRNGKeyArray, documents: Documents, params: dbm.Params, infer: Callable
+        self, key: PRNGKeyArray, documents: Documents, params: dbm.Params, recipe: Recipe
     ) -> Words:
         first_key, proposal_key, accept_key = jax.random.split(key, 3)
         words = documents.words
         words = jax.lax.cond(
             (words < 0).any(),
-            lambda: jnp.where(words < 0, BottomUp()(first_key, documents, params, infer), words),
+            lambda: jnp.where(words < 0, BottomUp()(first_key, documents, params, recipe), words),
             lambda: words,
         )
         counts = random.histogram(words, params.units[-1].size).astype(documents.v.dtype)
-        below = infer(params, documents.v, counts).layers[-2]
+        below = recipe.infer(params, documents.v, counts).layers[-2]
         proposals = random.categorical(proposal_key, documents.prior, words.shape[1])
         return metropolis(accept_key, params, below, words, proposals)
 

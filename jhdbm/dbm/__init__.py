@@ -12,7 +12,7 @@ from jhdbm.dbm.negative import Cases, Contrastive, Persistent, Tempered, equilib
 from jhdbm.dbm.optimizers import adam, centred, max_norm, scale_by_draws, weight_decay
 from jhdbm.dbm.params import Params, from_arrays, init, to_arrays
 from jhdbm.dbm.penalties import Sparsity
-from jhdbm.dbm.recognition import with_recognition
+from jhdbm.dbm.recognition import Upward, with_recognition
 from jhdbm.dbm.sampling import descend, gibbs, observe, start_chains
 from jhdbm.dbm.training import Fit, Run, fit, pretrain
 from jhdbm.dbm.units import Bernoulli, Categorical, Gaussian, Multinomial, Spin, Unit

@@ -55,11 +55,14 @@ def known_entries(params: Params, known: Bool[ArrayLike, "*batch sites"]) -> Arr
 
 
 def _first_guess(params: Params, layers: Layers, free: Collection[int]) -> tuple[Layers, Layers]:
-    """One pass upwards, each layer seeing the one above at rest; or the recognition network."""
+    """One pass upwards, each layer seeing the one above at rest, plus any learned correction."""
     means, inputs = list(layers), []
-    guesses = params.recognition and params.recognition(params.units[0].signal(layers[0]))
+    corrections = None
+    if params.recognition is not None:
+        signal = params.units[0].signal
+        corrections = params.recognition(signal(layers[0]) - signal(params.resting[0]))
     for index in range(1, len(layers)):
-        x = guesses[index - 1] if guesses else params.total_input(means, index)
+        x = params.total_input(means, index) + (corrections[index - 1] if corrections else 0)
         inputs.append(x)
         if index in free:
             means[index] = params.units[index].mean(x)

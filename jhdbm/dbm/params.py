@@ -20,7 +20,7 @@ class Params(struct.PyTreeNode):
     """A DBM in uncentred form. Layer 0 is visible, and ``weights[l]`` joins layers l and l + 1.
 
     `offsets` and `recognition` do not enter the energy. Offsets are each layer's mean under the
-    data: training centres on them, and mean field starts from them or from `recognition`.
+    data: training centres on them, and mean field starts from them, as corrected by `recognition`.
     """
 
     units: tuple[Unit, ...]

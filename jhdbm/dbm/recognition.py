@@ -1,4 +1,8 @@
-"""A learned first guess for mean field."""
+"""A learned first guess for mean field.
+
+The network corrects the usual upward pass and does not replace it. An untrained guess would start
+mean field in arbitrary modes, which training then entrenches.
+"""
 
 from collections.abc import Sequence
 
@@ -6,6 +10,7 @@ import jax
 from flax import linen, struct
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
+from jhdbm.dbm.inference import mean_field
 from jhdbm.dbm.negative import Cases
 from jhdbm.dbm.params import Layers, Params
 from jhdbm.dbm.energies import dot
@@ -13,20 +18,19 @@ from jhdbm.dbm.units import Layer, static
 
 
 class Upward(linen.Module):
-    """A feed-forward pass with one dense layer for each hidden layer of the DBM."""
+    """One hidden layer, and for each layer of the DBM an output that starts at zero."""
 
     widths: Sequence[int]
 
     @linen.compact
     def __call__(self, v: Layer) -> Layers:
-        inputs = [linen.Dense(self.widths[0])(v)]
-        for width in self.widths[1:]:
-            inputs.append(linen.Dense(width)(jax.nn.sigmoid(inputs[-1]) - 0.5))
-        return tuple(inputs)
+        hidden = linen.gelu(linen.Dense(max(*self.widths, 32))(v))
+        zeros = linen.initializers.zeros
+        return tuple(linen.Dense(width, kernel_init=zeros)(hidden) for width in self.widths)
 
 
 class Recognition(struct.PyTreeNode):
-    """A Flax module and its variables, which map v to the input of each hidden layer."""
+    """A Flax module and its variables, which map centred v to an input for each hidden layer."""
 
     module: linen.Module = static()
     variables: PyTree
@@ -47,6 +51,7 @@ def recognition_loss(params: Params, data: Cases) -> Float[Array, ""] | float:
     """The cross-entropy from the converged means to the network's guess; zero without a network."""
     if params.recognition is None:
         return 0.0
-    guesses = params.recognition(jax.lax.stop_gradient(params.units[0].signal(data.layers[0])))
+    frozen = jax.lax.stop_gradient(params).replace(recognition=params.recognition)
+    guesses = mean_field(frozen, data.layers[0], iterations=0).inputs
     layers = zip(params.units[1:], guesses, data.layers[1:], strict=True)
     return data.mean(sum(unit.log_normalizer(x) - dot(x, unit.signal(mean)) for unit, x, mean in layers))

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from jhdbm.hdp.conjugate import expected_tables
 from jhdbm.hdp.prior import CONCENTRATIONS, Prior, base_of, levels, parents_of
@@ -34,6 +34,11 @@ class Summary(struct.PyTreeNode):
     tokens: Int[Array, " topics"]
     levels: dict[str, Nodes]
     concentrations: dict[str, Float[Array, ""]]
+
+    def scaled(self, **factors: ArrayLike) -> "Summary":
+        """With the named concentrations multiplied by these factors."""
+        changed = {name: factor * self.concentrations[name] for name, factor in factors.items()}
+        return self.replace(concentrations=self.concentrations | changed)
 
 
 def normalised(counts: Array) -> Array:
