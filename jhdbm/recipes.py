@@ -18,7 +18,7 @@ def compound(
     hidden: Sequence[int] = (500, 500),
     words: int = 500,
     draws: int = 200,
-    topics: int = 128,
+    topics: int = 256,
     effort: float = 1.0,
 ) -> Recipe:
     """Greedy pretraining, the HDP on those fixed features, then joint fine-tuning.
@@ -39,7 +39,7 @@ def compound(
     phases = (
         *(phase(f"layer {link + 1}", 15, Greedy(link), None) for link in range(len(layers))),
         phase("topics", 15, None, BottomUp()),
-        phase("fine-tuning", 40, Conditional(), Joint(), rate=0.5),
+        phase("fine-tuning", 30, Conditional(), Joint(), rate=0.5),
     )
     return Recipe(front_end, visible, layers, phases, prior=hdp.Prior(max_topics=topics))
 

@@ -39,7 +39,7 @@ def _sample_topic_counts(key: PRNGKeyArray, model: Model, v: Array) -> Float[Arr
 
 @partial(jax.jit, static_argnames=("count", "sweeps"))
 def _generate(
-    key: PRNGKeyArray, model: Model, v: Array | None, known: int, variety: float, count: int, sweeps: int
+    key: PRNGKeyArray, model: Model, v: Array | None, known: int, variety: float, beta: float, count: int, sweeps: int
 ) -> Array:
     example_key, class_key, word_key, gibbs_key = jax.random.split(random.fast_key(key), 4)
     tree, params = model.tree.scaled(alpha1=1 / variety, alpha2=variety), model.params
@@ -51,7 +51,7 @@ def _generate(
         posterior = predictive.new_classes(tree, examples, jnp.zeros(len(v), int), 1)
         weights = predictive.draw_weights(class_key, jax.tree.map(lambda a: a[0], posterior), count)
     words = predictive.draw_words(word_key, tree, weights, model.draws)
-    layers = dbm.gibbs(gibbs_key, params, dbm.descend(params, words), sweeps, clamp=(-1,))
+    layers = dbm.gibbs(gibbs_key, params, dbm.descend(params, words), sweeps, clamp=(-1,), beta=beta)
     return params.units[0].mean(params.total_input(layers, 0)).reshape(count, *model.visible_shape)
 
 
@@ -62,7 +62,8 @@ def generate(
     count: int = 10,
     *,
     label: Any = None,
-    variety: float = 0.05,
+    variety: float = 0.01,
+    beta: float = 2.0,
     sweeps: int = 50,
 ) -> Float[Array, "count ..."]:
     """Draw new members of the class that `examples` show, or of the known class `label`.
@@ -76,20 +77,21 @@ def generate(
         examples: raw inputs of one new class.
         count: how many to draw.
         label: one of ``model.classes``, in place of examples.
-        variety: a temperature; it divides alpha1 and multiplies alpha2. At 1 the draws are the
-            model's own, and mix topics more freely than real inputs do.
+        variety: the HDP's temperature; it divides alpha1 and multiplies alpha2.
+        beta: the DBM's inverse temperature. With both at 1 the draws are the model's own, which
+            mix topics more freely than real inputs do and have more broken strokes.
         sweeps: of Gibbs sampling in the DBM.
     """
     checks.at_least(1, count=count)
-    if not variety > 0:
-        raise ValueError(f"Expected variety to be above 0, got {variety}.")
+    if not (variety > 0 and beta > 0):
+        raise ValueError(f"Expected variety and beta to be above 0, got {variety} and {beta}.")
     if (examples is None) == (label is None):
         raise ValueError("Expected either examples of a new class or label= of a known one.")
     if examples is not None:
-        return _generate(key, model, visible(model, examples, "examples"), 0, variety, count, sweeps)
+        return _generate(key, model, visible(model, examples, "examples"), 0, variety, beta, count, sweeps)
     if label not in model.classes:
         raise ValueError(f"Expected a label from model.classes, got {label!r}.")
-    return _generate(key, model, None, model.classes.index(label), variety, count, sweeps)
+    return _generate(key, model, None, model.classes.index(label), variety, beta, count, sweeps)
 
 
 def render(model: Model, words: Float[ArrayLike, "rows words"]) -> Float[Array, "rows ..."]:

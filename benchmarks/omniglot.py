@@ -1,0 +1,32 @@
+"""Omniglot's 20-way one-shot error, with the wall time and the peak memory of the whole run."""
+
+import argparse
+import resource
+import time
+from pathlib import Path
+
+import numpy as np
+
+from jhdbm import datasets, demo, recipes
+
+HELD_OUT = "Bengali", "Burmese_(Myanmar)", "Grantha", "Gujarati", "Korean"
+
+
+def development() -> demo.Problem:
+    """Settings are chosen here: on five background alphabets that training does not see."""
+    drawings = datasets.omniglot("background")
+    held = np.isin(drawings.alphabets, HELD_OUT)
+    tasks = demo.within_alphabets(datasets.Omniglot(*(column[held] for column in drawings)))
+    return demo.Problem(
+        drawings.images[~held], drawings.labels[~held], recipes.characters(), {"development": tasks}
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--development", action="store_true", help=development.__doc__)
+    parser.add_argument("--out", type=Path, default=Path("out/omniglot"))
+    args, started = parser.parse_args(), time.perf_counter()
+    demo.run(development() if args.development else demo.omniglot(), args.out)
+    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    print(f"{(time.perf_counter() - started) / 60:.1f} minutes, peak memory {gigabytes:.1f} GB")

@@ -1,0 +1,89 @@
+import json
+import shutil
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+import pytest
+from orbax.checkpoint import JsonCheckpointHandler
+
+import jhdbm
+from jhdbm import frontends, recipes
+from jhdbm.storage import pieces
+from tests.compound import tiny
+from tests.compound.tiny import KEY, LABELS, RECIPE, X, same
+
+
+def test_a_model_loads_from_its_relative_path_alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    jhdbm.save("a/model", tiny.model())
+    assert same(jhdbm.load("a/model"), tiny.model())
+
+
+@pytest.mark.parametrize("recipe", [recipes.characters(), recipes.vectors(), RECIPE])
+def test_presets_survive_json(recipe):
+    assert pieces.decode(json.loads(json.dumps(pieces.encode(recipe)))) == recipe
+
+
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
+    stop = RECIPE.boundaries(len(X))[-2] + 10
+    tiny.fit(checkpoint=tmp_path, callback=lambda state, _: state.step >= stop)
+    assert jhdbm.load(tmp_path).step == stop
+    with pytest.raises(FileExistsError, match="resume="):
+        tiny.fit(checkpoint=tmp_path)
+    with pytest.raises(ValueError, match="other inputs"):
+        jhdbm.fit(KEY, X, LABELS[::-1], resume=jhdbm.load(tmp_path))
+    tiny.fit(checkpoint=tmp_path, resume=jhdbm.load(tmp_path))
+    assert same(jhdbm.load(tmp_path), tiny.history()[-1])
+
+
+@dataclass(frozen=True)
+class Shuffled(frontends.FrontEnd):
+    def fit(self, key, x):
+        return {"key": key, "range": (np.float32(x.min()), np.float32(x.max()))}
+
+    def __call__(self, fitted, x):
+        return jax.random.permutation(fitted["key"], x / fitted["range"][1], axis=1)
+
+
+def test_a_custom_piece_is_named_and_its_fit_is_kept(tmp_path):
+    recipe = replace(RECIPE, front_end=Shuffled())
+    model = jhdbm.init(KEY, 7 * X, LABELS.astype(str), recipe).model
+    jhdbm.save(tmp_path, model)
+    with pytest.raises(ValueError, match=r"Shuffled.*recipe="):
+        jhdbm.load(tmp_path)
+    with pytest.raises(ValueError, match="recipe that the model was made with"):
+        jhdbm.load(tmp_path, replace(recipe, hidden=recipe.hidden[1:]))
+    loaded = jhdbm.load(tmp_path, recipe)
+    assert loaded.classes == model.classes
+    assert same(jhdbm.features(loaded, X), jhdbm.features(model, X))
+
+
+def test_a_failed_save_keeps_the_one_before_and_other_files(tmp_path, monkeypatch):
+    def fail(*args, **kwargs):
+        raise OSError("No space left on device")
+
+    (tmp_path / "1").mkdir()
+    first, second = tiny.history()[0].model, tiny.model()
+    jhdbm.save(tmp_path, first)
+    with monkeypatch.context() as patch:
+        patch.setattr(JsonCheckpointHandler, "async_save", fail)
+        with pytest.raises(OSError, match="No space"):
+            jhdbm.save(tmp_path, second)
+    assert same(jhdbm.load(tmp_path), first)
+    jhdbm.save(tmp_path, second)
+    assert same(jhdbm.load(tmp_path), second)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["1", "jhdbm_2"]
+
+
+def test_missing_newer_and_damaged_saves_are_explained(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"jhdbm\.save"):
+        jhdbm.load(tmp_path)
+    jhdbm.save(tmp_path, tiny.model())
+    header = tmp_path / "jhdbm_1/header/metadata"
+    header.write_text(json.dumps(json.loads(header.read_text()) | {"format": 99}))
+    with pytest.raises(ValueError, match="Upgrade"):
+        jhdbm.load(tmp_path)
+    shutil.rmtree(tmp_path / "jhdbm_1/arrays")
+    with pytest.raises(ValueError, match="damaged"):
+        jhdbm.load(tmp_path)

@@ -1,0 +1,106 @@
+import gzip
+import hashlib
+import http.server
+import io
+import threading
+import zipfile
+from functools import partial
+
+import numpy as np
+import pooch
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+from jhdbm import datasets
+from jhdbm.datasets.sources import Source, locate
+
+
+def write_zip(path, members):
+    """Members are text, or the row at which a drawing has its one black pixel."""
+    path.parent.mkdir(exist_ok=True)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            if isinstance(content, int):
+                paper, buffer = np.ones((105, 105), bool), io.BytesIO()
+                paper[content, 0] = False
+                Image.fromarray(paper).save(buffer, "png")
+                content = buffer.getvalue()
+            archive.writestr(name, content)
+
+
+def test_omniglot_is_read_from_the_environment(tmp_path, monkeypatch):
+    members = {
+        "images_background/Latin/character01/0683_02.png": 2,
+        "images_background/Greek/character02/0395_20.png": 1,
+        "__MACOSX/images_background/Greek/character02/._0395_20.png": "junk",
+    }
+    write_zip(tmp_path / "omniglot/images_background.zip", members)
+    monkeypatch.setenv("JHDBM_DATA", str(tmp_path))
+    found = datasets.omniglot()
+    assert np.argwhere(found.images).tolist() == [[0, 1, 0], [1, 2, 0]]
+    assert found.labels.tolist() == ["Greek/character02", "Latin/character01"]
+    assert (found.alphabets.tolist(), found.drawers.tolist()) == (["Greek", "Latin"], [20, 2])
+
+
+def test_runs_pair_queries_with_examples(tmp_path):
+    pairs = "run01/test/a.png run01/training/y.png\r\nrun01/test/b.png run01/training/x.png\r\n"
+    rows = {"test/a.png": 1, "test/b.png": 2, "training/x.png": 3, "training/y.png": 4, "class_labels.txt": pairs}
+    write_zip(tmp_path / "all_runs.zip", {f"run01/{name}": row for name, row in rows.items()})
+    (run,) = datasets.omniglot_runs(tmp_path)
+    assert np.argwhere(run.queries)[:, 1].tolist() == [1, 2]
+    assert np.argwhere(run.examples[run.answers])[:, 1].tolist() == [4, 3]
+
+
+def test_missing_and_damaged_files_say_what_to_fetch(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"omniglot.images_evaluation\.zip.*https://github"):
+        datasets.omniglot("evaluation", tmp_path)
+    (tmp_path / "images_evaluation.zip").write_text("<html>")
+    with pytest.raises(ValueError, match="Fetch it again"):
+        datasets.omniglot("evaluation", tmp_path)
+
+
+def test_downloads_are_verified_cached_and_explained_when_they_fail(tmp_path, monkeypatch):
+    monkeypatch.delenv("JHDBM_DATA", raising=False)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(pooch, "os_cache", lambda _: tmp_path / "cache")
+    (tmp_path / "a.txt").write_bytes(b"data")
+    handler = partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        site = f"http://127.0.0.1:{server.server_port}"
+        source = Source("set", f"{site}/a.txt", f"md5:{hashlib.md5(b'data').hexdigest()}")
+        with pytest.raises(ValueError, match="does not match"):
+            locate(source._replace(checksum="md5:0"))
+        with pytest.raises(FileNotFoundError, match=r"b\.txt.*put it in .*JHDBM_DATA"):
+            locate(source._replace(url=f"{site}/b.txt"))
+        locate(source)
+        server.shutdown()
+    assert locate(source).read_bytes() == b"data"
+
+
+@pytest.mark.parametrize("text", ["0,1\n1,1\n", "\ufeff0,1\r\n\r\n1, 1"])
+def test_density_sets_are_read_plain_or_gzipped(tmp_path, text):
+    for split in ("train", "valid"):
+        (tmp_path / f"toy.{split}.data").write_bytes(text.encode())
+    (tmp_path / "density").mkdir()
+    (tmp_path / "density/toy.test.data.gz").write_bytes(gzip.compress(text.encode()))
+    assert_array_equal(datasets.density("toy", tmp_path), [[[0, 1], [1, 1]]] * 3)
+
+
+@pytest.mark.parametrize("text", ["0;1\n", "0,2\n", "0,1\n1\n"])
+def test_other_tables_are_refused(tmp_path, text):
+    (tmp_path / "toy.train.data").write_text(text)
+    with pytest.raises(ValueError, match="rows of 0 and 1"):
+        datasets.density("toy", tmp_path)
+
+
+def test_both_forms_of_mnist(tmp_path):
+    for split in ("train", "valid", "test"):
+        (tmp_path / f"binarized_mnist_{split}.amat").write_text("0 1 1 \n")
+    assert datasets.binarized_mnist(tmp_path).valid.tolist() == [[0, 1, 1]]
+    for name, shape in (("images-idx3", [2, 1, 3]), ("labels-idx1", [2])):
+        header = np.array([0x800 + len(shape), *shape], ">u4").tobytes()
+        (tmp_path / f"t10k-{name}-ubyte.gz").write_bytes(gzip.compress(header + bytes(range(np.prod(shape)))))
+    images, labels = datasets.mnist("test", tmp_path)
+    assert (images.tolist(), labels.tolist()) == ([[[0, 1, 2]], [[3, 4, 5]]], [0, 1])
