@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -28,16 +29,19 @@ def _class_bases(model: Model, counts: Array, ids: Array, count: int) -> Array:
 @jax.jit
 def _log_ratios(model: Model, bases: Array, counts: Array) -> Array:
     tree, queries = _read(model, counts)
-    return log_evidence(queries[:, None], bases) - predictive.log_background(tree, queries)[:, None]
+    average = model.draws * tree.levels["root"].weights
+    background = predictive.new_classes(tree, average, jnp.zeros(1, int), 1).document_base(tree)
+    return log_evidence(queries[:, None], bases) - log_evidence(queries[:, None], background)
 
 
 def score(
     model: Model, examples: Any, example_labels: Any, queries: Any
 ) -> Float[Array, "queries classes"]:
-    """How much likelier each query is under each new class than under a class never seen.
+    """How much likelier each query is under each new class than under the background.
 
     The score is the log ratio of the HDP's two predictive probabilities for the query's expected
-    topic counts. It is deterministic, and a query's row does not depend on the other queries.
+    topic counts. The background is the class whose one example uses the topics in their overall
+    proportions. The score is deterministic, and a query's row does not depend on the other queries.
 
     Args:
         model: a trained model, which is not changed.

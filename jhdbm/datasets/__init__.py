@@ -2,3 +2,4 @@
 
 from jhdbm.datasets.binary import Splits, binarized_mnist, density, mnist
 from jhdbm.datasets.characters import Episode, Omniglot, digits, omniglot, omniglot_runs
+from jhdbm.datasets.text import ap, read_ldac

@@ -21,8 +21,8 @@ class Source(NamedTuple):
         return self.url.rpartition("/")[2]
 
 
-def locate(source: Source, folder: Folder = None) -> Path:
-    """The path of a file, or of its gzipped copy.
+def locate(source: Source, folder: Folder = None, unpacked: str | None = None) -> Path:
+    """The path of a file, of its gzipped copy, or for an archive of its member `unpacked`.
 
     It is looked for in `folder`, or else in ``$JHDBM_DATA``. With neither, it is downloaded once
     and its checksum verified.
@@ -30,7 +30,8 @@ def locate(source: Source, folder: Folder = None) -> Path:
     if folder := folder or os.environ.get("JHDBM_DATA"):
         root = Path(folder).expanduser()
         expected = root / source.collection / source.name
-        for path in (expected, expected.with_name(f"{source.name}.gz"), root / source.name):
+        names = [f"{name}{end}" for name in (source.name, unpacked) if name for end in ("", ".gz")]
+        for path in (place / name for place in (expected.parent, root) for name in names):
             if path.is_file():
                 return path
         raise FileNotFoundError(f"Expected the file {expected}. Fetch it from {source.url}.")

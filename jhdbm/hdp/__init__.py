@@ -6,3 +6,6 @@ from jhdbm.hdp.kernels import Gibbs, Kernel
 from jhdbm.hdp.prior import Gamma, Prior
 from jhdbm.hdp.state import State
 from jhdbm.hdp.summary import Summary, summarise
+from jhdbm.hdp.fitting import Fit, Seats, fit
+from jhdbm.hdp.held_out import perplexity, proportions
+from jhdbm.hdp.nuts import NUTS, non_centred

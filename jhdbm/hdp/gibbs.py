@@ -5,6 +5,7 @@ running totals: tables are counted up the tree, and weights are then drawn down 
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +14,20 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jhdbm.hdp import seating
 from jhdbm.hdp.conjugate import draw_concentration
 from jhdbm.hdp.prior import Level, Prior, base_of, levels, parents_of
-from jhdbm.hdp.state import State, count_tokens
+from jhdbm.hdp.state import Sites, State, count_tokens
 from jhdbm.hdp.tokens import draw_topics
 from jhdbm.random import dirichlet, histogram, table_counts
 
 #: New words for some documents, from their word distributions and their present words.
 Rewrite = Callable[[Float[Array, "batch words"], Int[Array, "batch width"]], Int[Array, "batch width"]]
-Sites = dict[str, Array]
+
+
+def put(array: Array, values: Array, index: Array | None, mask: Array | None) -> Array:
+    """`array` with `values` in the rows `index` (all, if None) whose `mask` is not false."""
+    values = values.astype(array.dtype)
+    if index is None:
+        return values
+    return array.at[index if mask is None else jnp.where(mask, index, len(array))].set(values, mode="drop")
 
 
 def visit(
@@ -38,20 +46,16 @@ def visit(
     corpus, sites, tree = state.corpus, state.sites, levels(state.corpus, prior)
     if index is not None and corpus.owners is not None:
         raise ValueError("Minibatches need one row for each document: a Corpus without owners.")
-    rows, docs = (slice(None),) * 2 if index is None else (index, index)
+    docs = slice(None) if index is None else index
     mask = jnp.ones(len(state.lengths[docs]), bool) if mask is None else mask
-
-    def put(array: Array, values: Array) -> Array:
-        if index is None:
-            return values
-        return array.at[jnp.where(mask, index, len(array))].set(values, mode="drop")
+    store = partial(put, index=index, mask=mask)
 
     def topic_counts(assignments: Array) -> Array:
         return corpus.by_document(histogram(assignments, prior.max_topics))
 
     labels = parents_of(tree[-1], sites)[docs]
     base = sites["alpha1"] * sites[tree[-2].name][labels]
-    old_words, old_topics = corpus.words[rows], state.assignments[rows]
+    old_words, old_topics = corpus.words[docs], state.assignments[docs]
     theta = corpus.by_row(dirichlet(theta_key, base + topic_counts(old_topics)))
     words = old_words if rewrite is None else rewrite(theta @ sites["topics"], old_words)
     topics = draw_topics(topic_key, theta, sites["topics"], words)
@@ -62,10 +66,10 @@ def visit(
     kept = count_tokens(state.topic_words, old_topics, old_words, -sign)
     change = mask[:, None] * (tables - state.tables[docs])
     state = state.replace(
-        corpus=corpus.replace(words=put(corpus.words, words.astype(old_words.dtype))),
-        assignments=put(state.assignments, topics),
-        tables=put(state.tables, tables),
-        lengths=put(state.lengths, counts.sum(-1, dtype=counts.dtype)),
+        corpus=corpus.replace(words=store(corpus.words, words)),
+        assignments=store(state.assignments, topics),
+        tables=store(state.tables, tables),
+        lengths=store(state.lengths, counts.sum(-1, dtype=counts.dtype)),
         topic_words=count_tokens(kept, topics, words, sign),
         classes=state.classes._replace(tables=state.classes.tables.at[labels].add(change)),
         due=state.due - mask.sum(dtype=state.due.dtype),
@@ -80,7 +84,7 @@ def visit(
         seat_key, labels, tables, movable, state.classes, base, sites["zeta"] / len(base)
     )
     weights = jnp.where(mask.any(), dirichlet(weight_key, base + classes.tables), sites["classes"])
-    sites = sites | {"labels": put(sites["labels"], labels), "classes": weights}
+    sites = sites | {"labels": store(sites["labels"], labels), "classes": weights}
     return state.replace(sites=sites, classes=classes)
 
 

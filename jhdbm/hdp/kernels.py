@@ -12,7 +12,7 @@ from numpyro.distributions import Distribution
 from numpyro.infer.mcmc import MCMCKernel
 
 from jhdbm import checks
-from jhdbm.hdp import generative, gibbs
+from jhdbm.hdp import generative, gibbs, topic_moves
 from jhdbm.hdp.corpus import Corpus
 from jhdbm.hdp.prior import CONCENTRATIONS, Prior
 from jhdbm.hdp.state import State, starting_sites, unvisited
@@ -28,6 +28,11 @@ class Chain(NamedTuple):
     @property
     def z(self) -> dict[str, Array]:
         return self.state.sites
+
+    @property
+    def diverging(self) -> Bool[Array, ""]:
+        """Whether the last NUTS trajectory diverged."""
+        return self.state.extra.hmc.diverging
 
 
 def _arguments(corpus: Corpus, prior: Prior = Prior()) -> tuple[Corpus, Prior]:
@@ -100,11 +105,13 @@ class Gibbs(Kernel):
         model: the NumPyro model. The updates are derived for `jhdbm.hdp.model` alone.
         refreshes: with minibatches, how often the shared sites are redrawn in a pass at most.
         split_merges: proposals to split or merge super-classes at each redraw.
+        redivide: the share of whole sweeps that also propose to split and merge topics.
     """
 
     model: Callable = generative.model
     refreshes: int = 4
     split_merges: int = 4
+    redivide: float = 0.25
 
     def __post_init__(self) -> None:
         checks.at_least(1, refreshes=self.refreshes)
@@ -125,7 +132,13 @@ class Gibbs(Kernel):
                     f"Gibbs needs {name} to be a number or an hdp.Gamma, got a NumPyro "
                     f"{type(setting).__name__}. Use hdp.NUTS for other priors."
                 )
-        return unvisited(corpus, prior, starting_sites(fast_key(key), corpus, prior) | (sites or {}))
+        first = starting_sites(fast_key(key), corpus, prior)
+        for name, value in (sites or {}).items():
+            if name not in first or jnp.shape(value) != first[name].shape:
+                shapes = {name: site.shape for name, site in first.items()}
+                raise ValueError(f"Expected a start among {shapes}, got {name} of shape {jnp.shape(value)}.")
+            first[name] = jnp.asarray(value, first[name].dtype)
+        return unvisited(corpus, prior, first)
 
     def step(
         self,
@@ -136,8 +149,11 @@ class Gibbs(Kernel):
         mask: Bool[Array, " batch"] | None = None,
         rewrite: gibbs.Rewrite | None = None,
     ) -> State:
-        visit_key, refresh_key = jax.random.split(fast_key(key))
+        visit_key, coin_key, move_key, refresh_key = jax.random.split(fast_key(key), 4)
         state = gibbs.visit(visit_key, state, prior, index, mask, rewrite)
+        if index is None and self.redivide:
+            move = partial(topic_moves.redivide, move_key, prior=prior)
+            state = jax.lax.cond(jax.random.bernoulli(coin_key, self.redivide), move, lambda s: s, state)
         refresh = partial(gibbs.refresh, refresh_key, state, prior, self.split_merges)
         due = state.due <= 0
         return state.replace(

@@ -72,13 +72,6 @@ def new_classes(
     return NewClass(log_home, prior.posterior + tables)
 
 
-def log_background(tree: Summary, documents: Float[Array, "documents topics"]) -> Float[Array, " documents"]:
-    """The log probability of these topic counts under a class with no examples."""
-    log_home, posterior = unseen_class(tree)
-    bases = child_base(tree.concentrations["alpha1"], normalised(posterior), posterior.sum(-1))
-    return jax.nn.logsumexp(log_home + log_evidence(documents[:, None], bases), -1)
-
-
 def draw_weights(key: PRNGKeyArray, new: NewClass, count: int) -> Float[Array, "count topics"]:
     """Draws of one new class's topic weights."""
     home_key, key = jax.random.split(key)

@@ -7,16 +7,20 @@ from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 from numpyro.distributions import Distribution
 
 from jhdbm.hdp.corpus import Corpus
-from jhdbm.hdp.prior import Concentration, Gamma, Prior, levels, parents_of
+from jhdbm.hdp.prior import Concentration, Gamma, Prior, base_of, levels, parents_of
 from jhdbm.hdp.seating import Slots, tally
-from jhdbm.random import dirichlet
+from jhdbm.hdp.tokens import draw_topics
+from jhdbm.random import dirichlet, histogram, table_counts
+
+
+Sites = dict[str, Array]
 
 
 class State(struct.PyTreeNode):
     """One point of a chain.
 
     Attributes:
-        sites: values of the model's sites, by name. Documents' own weights are summed out.
+        sites: values of the model's sites, by name. Gibbs sums the documents' weights out.
         corpus: the documents as they were last visited.
         assignments: each token's topic; -1 for padding, and before the first visit.
         tables: each document's Chinese-restaurant tables for each topic.
@@ -27,7 +31,7 @@ class State(struct.PyTreeNode):
         extra: what a kernel other than Gibbs needs to keep.
     """
 
-    sites: dict[str, Array]
+    sites: Sites
     corpus: Corpus
     assignments: Int[Array, "rows width"]
     tables: Int[Array, "documents topics"]
@@ -44,13 +48,14 @@ def count_tokens(totals: Array, assignments: Array, words: Array, sign: Array | 
     return totals.at[assignments, words].add(signs, mode="clip")
 
 
-def _starting_value(setting: Concentration, diffuse: float | None) -> Array:
+def starting_value(setting: Concentration, diffuse: float | None = None) -> Array:
+    """A concentration's fixed value or prior mean; for a Gamma prior, at least `diffuse`."""
     if isinstance(setting, Gamma):
         setting = max(setting.shape / setting.rate, diffuse or 0)
     return jnp.asarray(setting.mean if isinstance(setting, Distribution) else setting, float)
 
 
-def starting_sites(key: PRNGKeyArray, corpus: Corpus, prior: Prior) -> dict[str, Array]:
+def starting_sites(key: PRNGKeyArray, corpus: Corpus, prior: Prior) -> Sites:
     """Even weights, random topics, and one super-class.
 
     Inferred concentrations start high. Sparse weights would lock in the first random assignment
@@ -60,7 +65,7 @@ def starting_sites(key: PRNGKeyArray, corpus: Corpus, prior: Prior) -> dict[str,
     topics, tree = prior.max_topics, levels(corpus, prior)
     diffuse = {"alpha1": topics / 4, "alpha2": topics, "gamma": topics}
     names = ["beta", *(name for level in tree for name in (level.concentration, level.seating))]
-    sites = {n: _starting_value(getattr(prior, n), diffuse.get(n)) for n in names if n is not None}
+    sites = {n: starting_value(getattr(prior, n), diffuse.get(n)) for n in names if n is not None}
     sites["topics"] = dirichlet(topic_key, jnp.ones((topics, corpus.vocabulary)))
     for level in tree[:-1]:
         sites[level.name] = jnp.full((level.size, topics), 1 / topics, float)
@@ -74,7 +79,7 @@ def starting_sites(key: PRNGKeyArray, corpus: Corpus, prior: Prior) -> dict[str,
     return sites
 
 
-def unvisited(corpus: Corpus, prior: Prior, sites: dict[str, Array]) -> State:
+def unvisited(corpus: Corpus, prior: Prior, sites: Sites) -> State:
     """The state with these sites in which no token has a topic yet."""
     tree = levels(corpus, prior)
     tables = jnp.zeros((corpus.documents, prior.max_topics), jnp.int32)
@@ -88,3 +93,25 @@ def unvisited(corpus: Corpus, prior: Prior, sites: dict[str, Array]) -> State:
         classes=tally(parents_of(tree[-1], sites), tables, tree[-2].size),
         due=jnp.asarray(corpus.documents, jnp.int32),
     )
+
+
+def recount(key: PRNGKeyArray, state: State, prior: Prior, assignments: Array) -> State:
+    """The state with these topics for its tokens, fresh tables, and totals to match."""
+    corpus, tree = state.corpus, levels(state.corpus, prior)
+    counts = corpus.by_document(histogram(assignments, prior.max_topics))
+    tables = table_counts(key, counts, base_of(tree, -1, state.sites))
+    return state.replace(
+        assignments=assignments,
+        tables=tables,
+        lengths=counts.sum(1, dtype=counts.dtype),
+        topic_words=count_tokens(jnp.zeros_like(state.topic_words), assignments, corpus.words, 1),
+        classes=tally(parents_of(tree[-1], state.sites), tables, tree[-2].size),
+        due=jnp.zeros_like(state.due),
+    )
+
+
+def complete(key: PRNGKeyArray, corpus: Corpus, prior: Prior, sites: Sites) -> State:
+    """The state whose topics and tables are drawn given every site, the documents' included."""
+    topic_key, key = jax.random.split(key)
+    topics = draw_topics(topic_key, corpus.by_row(sites["documents"]), sites["topics"], corpus.words)
+    return recount(key, unvisited(corpus, prior, sites), prior, topics)

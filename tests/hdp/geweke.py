@@ -11,7 +11,7 @@ from numpyro import handlers
 from jhdbm import hdp, random
 from jhdbm.hdp import seating
 from jhdbm.hdp.prior import CONCENTRATIONS, base_of, levels
-from jhdbm.hdp.state import count_tokens, unvisited
+from jhdbm.hdp.state import complete
 from jhdbm.hdp.tokens import draw_topics
 from tests.tolerance import assert_mean
 
@@ -33,7 +33,7 @@ FORMS = {
 }
 
 
-def forward(key, corpus, prior, model=hdp.model):
+def forward(key, corpus, prior, model):
     """Every site of the model, words included. Some labels that it draws are then revealed."""
     trace = handlers.trace(handlers.seed(model, key)).get_trace(corpus, prior)
     sites = {name: site["value"] for name, site in trace.items() if site["type"] != "plate"}
@@ -44,23 +44,15 @@ def forward(key, corpus, prior, model=hdp.model):
     return sites, corpus
 
 
-def gibbs_start(key, kernel, sites, corpus, prior):
-    """The state whose topics and tables are drawn exactly, given every site."""
-    topic_key, table_key = jax.random.split(key)
-    tree = levels(corpus, prior)
+def exact_start(key, kernel, corpus, prior):
+    """A state of the kernel that follows the model's joint distribution."""
+    model_key, key = jax.random.split(key)
+    if isinstance(kernel, hdp.NUTS):
+        sites, data = forward(model_key, corpus, prior, hdp.non_centred(kernel.model))
+        return kernel.start(key, data, prior, sites)
+    sites, data = forward(model_key, corpus, prior, kernel.model)
     names = jax.eval_shape(kernel.start, key, corpus, prior).sites
-    state = unvisited(corpus, prior, {name: sites[name] for name in names})
-    topics = draw_topics(topic_key, sites["documents"], sites["topics"], corpus.words)
-    counts = random.histogram(topics, prior.max_topics)
-    tables = random.table_counts(table_key, counts, base_of(tree, -1, sites))
-    return state.replace(
-        assignments=topics,
-        tables=tables,
-        lengths=counts.sum(1),
-        topic_words=count_tokens(state.topic_words, topics, corpus.words, 1),
-        classes=seating.tally(sites.get("labels", 0 * counts[:, 0]), tables, tree[-2].size),
-        due=0 * state.due,
-    )
+    return complete(key, data, prior, sites).replace(sites={name: sites[name] for name in names})
 
 
 def statistics(sites, words):
@@ -82,7 +74,7 @@ def statistics(sites, words):
     return jnp.array(found, float)
 
 
-def check(kernel, form, *, batch=None, chains=4000, steps=20, start=gibbs_start):
+def check(kernel, form, *, batch=None, chains=4000, steps=20):
     corpus, prior = FORMS[form]
 
     def advance(state, key):
@@ -97,11 +89,10 @@ def check(kernel, form, *, batch=None, chains=4000, steps=20, start=gibbs_start)
         return kernel.step(key, state, prior, index, jnp.arange(batch + 1) < batch, rewrite), None
 
     def chain(key):
-        model_key, start_key, key = jax.random.split(key, 3)
-        sites, data = forward(model_key, corpus, prior, kernel.model)
-        first = start(start_key, kernel, sites, data, prior)
+        start_key, key = jax.random.split(key)
+        first = exact_start(start_key, kernel, corpus, prior)
         last, _ = jax.lax.scan(advance, first, jax.random.split(key, steps))
-        return statistics(first.sites, data.words), statistics(last.sites, last.corpus.words)
+        return statistics(first.sites, first.corpus.words), statistics(last.sites, last.corpus.words)
 
     before, after = jax.jit(lambda keys: jax.lax.map(chain, keys))(
         jax.random.split(random.fast_key(jax.random.key(0)), chains)

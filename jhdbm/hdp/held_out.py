@@ -1,0 +1,122 @@
+"""Inference for documents that the model has not seen, with the topics fixed."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from jhdbm import checks, random
+from jhdbm.hdp import predictive
+from jhdbm.hdp.conjugate import log_evidence
+from jhdbm.hdp.corpus import Corpus, checked_counts, from_counts
+from jhdbm.hdp.summary import Summary, normalised
+from jhdbm.hdp.tokens import draw_topics
+
+SWEEPS = 100
+
+
+def _corpus(counts: Any, vocabulary: int) -> Corpus:
+    corpus = from_counts(counts)
+    if corpus.vocabulary != vocabulary:
+        raise ValueError(
+            f"Expected counts of the model's {vocabulary} words, got {corpus.vocabulary} columns. "
+            "Count the new documents with the vocabulary of the training ones."
+        )
+    return corpus
+
+
+def _accumulate(
+    key: PRNGKeyArray, corpus: Corpus, topics: Array, base: Array, sweeps: int, add: Callable, total: Array
+) -> Array:
+    """Gibbs-sample the documents' topic counts under Dir(base), and `add` the later half's."""
+
+    def sweep(turn: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        counts, total = carry
+        theta_key, topic_key = jax.random.split(jax.random.fold_in(random.fast_key(key), turn))
+        # The first sweep offers every topic, whatever its prior weight.
+        theta = jnp.where(turn, random.dirichlet(theta_key, base + counts), base)
+        drawn = draw_topics(topic_key, corpus.by_row(theta), topics, corpus.words)
+        counts = corpus.by_document(random.histogram(drawn, len(topics))).astype(base.dtype)
+        return counts, jax.lax.cond(turn >= sweeps // 2, add, lambda total, _: total, total, counts)
+
+    return jax.lax.fori_loop(0, sweeps, sweep, (jnp.zeros((corpus.documents, len(topics))), total))[1]
+
+
+@partial(jax.jit, static_argnames="sweeps")
+def _proportions(key: PRNGKeyArray, corpus: Corpus, topics: Array, base: Array, sweeps: int) -> Array:
+    zero = jnp.zeros((corpus.documents, len(topics)))
+    return normalised(_accumulate(key, corpus, topics, base, sweeps, lambda sum, n: sum + base + n, zero))
+
+
+def proportions(
+    key: PRNGKeyArray,
+    topics: Float[ArrayLike, "topics words"],
+    base: Float[ArrayLike, " topics"],
+    counts: Any,
+    sweeps: int = SWEEPS,
+) -> Float[Array, "documents topics"]:
+    """Each document's mean topic weights under the prior Dir(base). An empty one gets its mean."""
+    checks.at_least(1, sweeps=sweeps)
+    topics, base = jnp.asarray(topics, float), jnp.asarray(base, float)
+    return _proportions(key, _corpus(counts, topics.shape[1]), topics, base, sweeps)
+
+
+def perplexity(
+    key: PRNGKeyArray,
+    topics: Float[ArrayLike, "topics words"],
+    base: Float[ArrayLike, " topics"],
+    counts: Any,
+) -> float:
+    """The perplexity of a random half of each document's tokens, given the other half.
+
+    It takes plain arrays, so that it can judge any library's topics. The key decides the halves.
+    """
+    split_key, key = jax.random.split(key)
+    whole = checked_counts(counts)
+    rng = np.random.default_rng(np.asarray(jax.random.key_data(split_key)))
+    held = whole.copy()
+    for row in map(slice, whole.indptr[:-1], whole.indptr[1:]):
+        held.data[row] = rng.multivariate_hypergeometric(whole.data[row], whole.data[row].sum() // 2)
+    if not held.sum():
+        raise ValueError("Expected a document with at least two tokens, so that one can be held out.")
+    theta, by_word = np.asarray(proportions(key, topics, base, whole - held)), np.asarray(topics).T
+    rows = map(slice, held.indptr[:-1], held.indptr[1:])
+    log_likelihood = sum(
+        float(held.data[row] @ np.log(by_word[held.indices[row]] @ weights))
+        for row, weights in zip(rows, theta, strict=True)
+    )
+    return float(np.exp(-log_likelihood / held.sum()))
+
+
+@partial(jax.jit, static_argnames="sweeps")
+def _seat(key: PRNGKeyArray, corpus: Corpus, tree: Summary, zeta: float, sweeps: int) -> Array:
+    nodes, alpha1 = tree.levels["classes"], tree.concentrations["alpha1"]
+    log_home, homes = predictive.unseen_class(tree)
+    log_prior = jnp.concatenate([jnp.log(nodes.children), jnp.log(zeta) + log_home])
+    weights = jnp.concatenate([nodes.weights, normalised(homes)])
+    bases = predictive.child_base(alpha1, weights, jnp.concatenate([nodes.mass, homes.sum(-1)]))
+    sampled_under = alpha1 * tree.levels["root"].weights[0]
+
+    def add(total: Array, counts: Array) -> Array:
+        def ratio(row: Array) -> Array:
+            return log_evidence(row, bases) - log_evidence(row, sampled_under)
+
+        return jnp.logaddexp(total, jax.lax.map(ratio, counts, batch_size=64))
+
+    start = jnp.full((corpus.documents, len(bases)), -jnp.inf)
+    return jax.nn.softmax(log_prior + _accumulate(key, corpus, tree.topics, sampled_under, sweeps, add, start))
+
+
+def seat(
+    key: PRNGKeyArray, tree: Summary, zeta: float, counts: Any, sweeps: int = SWEEPS
+) -> Float[Array, "documents places"]:
+    """The nested restaurant's posterior over each class slot, then a new class in each home.
+
+    Topic counts are sampled under the root's prior, and reweighted for each place.
+    """
+    checks.at_least(1, sweeps=sweeps)
+    return _seat(key, _corpus(counts, tree.topics.shape[1]), tree, zeta, sweeps)
