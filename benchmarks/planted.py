@@ -36,7 +36,15 @@ def recovery(seed: int, sweeps: int, max_topics: int) -> str:
     counts, labels, parents = plant(seed)
     prior, found = hdp.Prior(max_topics, max_superclasses=64), []
     for name, start in (("one", np.zeros(60, int)), ("one per class", np.arange(60))):
-        fit = hdp.fit(jax.random.key(seed), counts, labels, sweeps, prior=prior, start={"parents": start}, progress=False)
+        fit = hdp.fit(
+            jax.random.key(seed),
+            counts,
+            labels,
+            sweeps,
+            prior=prior,
+            start={"parents": start},
+            progress=False,
+        )
         found.append(
             f"from {name}: ARI {adjusted_rand_score(parents, fit.parents):.2f}, "
             f"{len(fit.topics)} topics, {np.sum(fit.topic_weights > 0.002)} above 0.2%"
@@ -55,8 +63,10 @@ def novelty(seed: int, sweeps: int, max_topics: int) -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(10), help="develop on 100 and up")
-    parser.add_argument("--sweeps", type=int, default=200)
+    parser.add_argument(
+        "--seeds", type=int, nargs="+", default=range(10), help="develop on 100 and up"
+    )
+    parser.add_argument("--sweeps", type=int, default=600)
     parser.add_argument("--max-topics", type=int, default=128)
     args = parser.parse_args()
     for seed in args.seeds:

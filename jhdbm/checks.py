@@ -35,7 +35,7 @@ def at_least(minimum: int, **settings: int) -> None:
 
 
 def class_ids(labels: Any, rows: int, labelled: Any = None) -> tuple[tuple, np.ndarray]:
-    """The distinct labels in `numpy.unique` order, and each row's index there (-1 if it has none)."""
+    """The distinct labels in `numpy.unique` order, and each row's index there (-1 for none)."""
     labels = np.asarray(labels)
     labelled = np.ones(rows, bool) if labelled is None else np.asarray(labelled)
     if labels.shape != (rows,):

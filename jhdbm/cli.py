@@ -15,8 +15,12 @@ def main(argv: Sequence[str] | None = None) -> None:
         "demo", help="train on some classes and learn others from one example"
     )
     command.add_argument("--dataset", choices=["digits", "omniglot"], default="digits")
-    command.add_argument("--out", type=Path, default=Path("out"), help="where to write (default: out)")
-    command.add_argument("--data", help="the folder that holds omniglot/ (default: $JHDBM_DATA, or download)")
+    command.add_argument(
+        "--out", type=Path, default=Path("out"), help="where to write (default: out)"
+    )
+    command.add_argument(
+        "--data", help="the folder that holds omniglot/ (default: $JHDBM_DATA, or download)"
+    )
     command.add_argument("--effort", type=float, default=1.0, help="scales the length of training")
     command.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(argv)

@@ -33,7 +33,9 @@ def digits(effort: float = 1.0) -> Problem:
     sample, names = x[known][:300], labels[known][:300]
     views = [np.rot90(side, turn, (1, 2)) for side in (sample, sample.mT) for turn in range(4)]
     classes = [f"{name}, view {view}" for view in range(len(views)) for name in names]
-    recipe = recipes.characters(14, hidden=(200, 200), words=200, draws=100, topics=64, effort=effort)
+    recipe = recipes.characters(
+        14, hidden=(200, 200), words=200, draws=100, topics=64, effort=effort
+    )
     tasks = list(evaluate.episodes(0, x[~known], labels[~known], count=300, ways=4))
     return Problem(np.concatenate(views), np.array(classes), recipe, {"4-way, 300 tasks": tasks})
 
@@ -86,7 +88,9 @@ def run(problem: Problem, out: Path, seed: int = 0) -> None:
     """Train, print the errors, and write ``demo.png`` and the saved ``model`` into `out`."""
     out.mkdir(parents=True, exist_ok=True)
     fit_key, picture_key = jax.random.split(jax.random.key(seed))
-    print(f"Training on {len(problem.x):,} images of {len(set(problem.labels))} classes.", flush=True)
+    print(
+        f"Training on {len(problem.x):,} images of {len(set(problem.labels))} classes.", flush=True
+    )
     model = jhdbm.fit(fit_key, problem.x, problem.labels, problem.recipe)
     jhdbm.save(out / "model", model)
     for title, results in errors(model, problem).items():

@@ -41,7 +41,13 @@ def cosine(features: Callable[[Any], Any]) -> Scorer:
 
 
 def episodes(
-    seed: int, x: np.ndarray, labels: Any, count: int, ways: int, groups: Any = None, sources: Any = None
+    seed: int,
+    x: np.ndarray,
+    labels: Any,
+    count: int,
+    ways: int,
+    groups: Any = None,
+    sources: Any = None,
 ) -> Iterator[Episode]:
     """Seeded tasks with one example and one query for each of `ways` classes.
 

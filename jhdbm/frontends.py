@@ -80,9 +80,13 @@ class Glyphs(FrontEnd):
         def resampler(offset: Array, deviation: Array) -> Float[Array, "size side"]:
             # Lines and dots would otherwise be stretched across the whole result.
             deviation = jnp.maximum(deviation, overall / 2)
-            pixel = deviation**self.stretch * overall ** (1 - self.stretch) / (self.spread * self.size)
+            pixel = (
+                deviation**self.stretch * overall ** (1 - self.stretch) / (self.spread * self.size)
+            )
             target = (jnp.arange(self.size) - (self.size - 1) / 2) * pixel
-            return jnp.exp(-(((target[:, None] - offset) / jnp.maximum(self.blur * pixel, 0.5)) ** 2) / 2)
+            return jnp.exp(
+                -(((target[:, None] - offset) / jnp.maximum(self.blur * pixel, 0.5)) ** 2) / 2
+            )
 
         rows, columns = map(resampler, offsets, deviations)
         glyph = rows @ image @ columns.T

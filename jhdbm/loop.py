@@ -16,7 +16,7 @@ class Batch(NamedTuple):
     """Rows of the training data. Rows whose `mask` is false change nothing."""
 
     x: Shaped[Array, "batch ..."]
-    index: Int[Array, " batch"]
+    index: Int[Array, " batch"]  # type: ignore[assignment]
     mask: Bool[Array, " batch"]
 
 

@@ -11,10 +11,12 @@ from jhdbm.compound import Model, render
 
 def tiles(ax: Axes, images: Float[ArrayLike, "rows columns height width"], **style: Any) -> Axes:
     """A grid of images with values from 0 to 1. Image (i, j) is centred on x = j, y = i."""
-    grid = np.pad(np.asarray(images, float), [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=np.nan)
+    grid = np.pad(
+        np.asarray(images, float), [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=np.nan
+    )
     rows, columns, height, width = grid.shape
     picture = grid.swapaxes(1, 2).reshape(rows * height, columns * width)
-    style = {"cmap": "gray_r", "vmin": 0, "vmax": 1} | style
+    style = {"cmap": "gray_r", "vmin": 0, "vmax": 1, **style}
     ax.imshow(picture, extent=(-0.5, columns - 0.5, rows - 0.5, -0.5), **style)
     ax.set_axis_off()
     return ax
@@ -31,7 +33,9 @@ def filters(ax: Axes, model: Model, side: int = 8) -> Axes:
     """The weights of the first hidden units: red for positive, blue for negative."""
     weights = np.asarray(model.params.weights[0]).T
     weights = weights / np.abs(weights).max(1, keepdims=True)
-    return tiles(ax, _square(weights.reshape(-1, *model.visible_shape), side), cmap="RdBu_r", vmin=-1)
+    return tiles(
+        ax, _square(weights.reshape(-1, *model.visible_shape), side), cmap="RdBu_r", vmin=-1
+    )
 
 
 def topics(ax: Axes, model: Model, side: int = 8) -> Axes:

@@ -1,7 +1,6 @@
 """Ready-made recipes. They use public pieces only, so any of them can be copied and edited."""
 
 from collections.abc import Callable, Sequence
-
 from typing import Any
 
 import numpy as np
@@ -33,7 +32,9 @@ def compound(
 
     def phase(name: str, epochs: int, *pieces: Callable | None, rate: float = 1.0) -> Phase:
         objective, sampler = pieces
-        return Phase(name, max(round(effort * epochs), 1), objective, sampler, rate, round(effort * 400))
+        return Phase(
+            name, max(round(effort * epochs), 1), objective, sampler, rate, round(effort * 400)
+        )
 
     layers = *map(dbm.Bernoulli, hidden), dbm.Multinomial(words, draws)
     phases = (
@@ -69,7 +70,7 @@ def choose(x: np.ndarray) -> tuple[str, Recipe]:
     if x.ndim == 3 and x.min() == 0 and np.count_nonzero(x) < 0.6 * x.size:
         return "characters()", characters()
     raise ValueError(
-        f"Cannot choose a recipe for data of shape {x.shape} with values from {float(x.min()):g} to "
-        f"{float(x.max()):g}. Pass recipes.characters() for drawings with ink above 0 on paper of "
-        "0, or recipes.vectors() to treat each input as a flat row."
+        f"Cannot choose a recipe for data of shape {x.shape} with values from {float(x.min()):g} "
+        f"to {float(x.max()):g}. Pass recipes.characters() for drawings with ink above 0 on paper "
+        "of 0, or recipes.vectors() to treat each input as a flat row."
     )

@@ -23,12 +23,19 @@ _SECONDS_BETWEEN_SAVES = 60
 def _require_same_run(resume: Any, fresh: State) -> None:
     if not isinstance(resume, State):
         raise TypeError(f"Expected resume to be a State, got {type(resume).__name__}.")
-    same = jax.tree.structure(resume) == jax.tree.structure(fresh)
-    if not (same and np.array_equal(resume.chain.corpus.labels, fresh.chain.corpus.labels)):
+    old, new = (
+        (jax.tree.structure(state), np.asarray(state.chain.corpus.labels).tolist())
+        for state in (resume, fresh)
+    )
+    if old != new:
         raise ValueError(
             f"The state to resume ({resume.rows} rows) was made from other inputs, labels or "
             f"another recipe than these ({fresh.rows} rows). Repeat the first call's arguments."
         )
+
+
+def _topics_in_use(count: int, recipe: Recipe) -> str:
+    return f"{count} topics" + (", every slot" if count == recipe.prior.max_topics else "")
 
 
 def fit(
@@ -75,10 +82,15 @@ def fit(
         state = resume
 
     steps, saved = int(recipe.boundaries(len(x))[-1]), time.monotonic()
-    epochs = loop.watch(loop_key, train_step, state, x, recipe, steps=steps, batch_size=recipe.batch_size)
-    with tqdm(None, "compiling", steps, initial=int(state.step), unit="step", disable=not progress) as bar:
+    epochs = loop.watch(
+        loop_key, train_step, state, x, recipe, steps=steps, batch_size=recipe.batch_size
+    )
+    with tqdm(
+        None, "compiling", steps, initial=int(state.step), unit="step", disable=not progress
+    ) as bar:
         for state, infos in epochs:
             bar.set_description(recipe.phases[infos.phase[-1]].name, refresh=False)
+            bar.set_postfix_str(_topics_in_use(int(infos.topics[-1]), recipe), refresh=False)
             bar.update(len(infos.phase))
             if checkpoint is not None and time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
                 storage.save(checkpoint, state)

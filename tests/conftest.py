@@ -1,5 +1,5 @@
-import matplotlib
 import jax
+import matplotlib
 import pytest
 
 matplotlib.use("agg")
@@ -25,3 +25,11 @@ def compilations():
     assert events, "JAX no longer reports compilations under this name"
     yield events
     jax.monitoring.unregister_event_duration_listener(record)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep tests that share compiled functions on one worker."""
+    for item in items:
+        shared = item.path.parent.name == "compound"
+        item.add_marker(pytest.mark.xdist_group("compound" if shared else str(item.path)))

@@ -2,6 +2,7 @@ import gzip
 import hashlib
 import http.server
 import io
+import tarfile
 import threading
 import zipfile
 from functools import partial
@@ -45,7 +46,13 @@ def test_omniglot_is_read_from_the_environment(tmp_path, monkeypatch):
 
 def test_runs_pair_queries_with_examples(tmp_path):
     pairs = "run01/test/a.png run01/training/y.png\r\nrun01/test/b.png run01/training/x.png\r\n"
-    rows = {"test/a.png": 1, "test/b.png": 2, "training/x.png": 3, "training/y.png": 4, "class_labels.txt": pairs}
+    rows = {
+        "test/a.png": 1,
+        "test/b.png": 2,
+        "training/x.png": 3,
+        "training/y.png": 4,
+        "class_labels.txt": pairs,
+    }
     write_zip(tmp_path / "all_runs.zip", {f"run01/{name}": row for name, row in rows.items()})
     (run,) = datasets.omniglot_runs(tmp_path)
     assert np.argwhere(run.queries)[:, 1].tolist() == [1, 2]
@@ -101,6 +108,38 @@ def test_both_forms_of_mnist(tmp_path):
     assert datasets.binarized_mnist(tmp_path).valid.tolist() == [[0, 1, 1]]
     for name, shape in (("images-idx3", [2, 1, 3]), ("labels-idx1", [2])):
         header = np.array([0x800 + len(shape), *shape], ">u4").tobytes()
-        (tmp_path / f"t10k-{name}-ubyte.gz").write_bytes(gzip.compress(header + bytes(range(np.prod(shape)))))
+        (tmp_path / f"t10k-{name}-ubyte.gz").write_bytes(
+            gzip.compress(header + bytes(range(np.prod(shape))))
+        )
     images, labels = datasets.mnist("test", tmp_path)
     assert (images.tolist(), labels.tolist()) == ([[[0, 1, 2]], [[3, 4, 5]]], [0, 1])
+
+
+def test_ldac_plain_gzipped_and_in_the_ap_archive(tmp_path):
+    text, expected = "2 0:1 2:3\r\n0\n1  1:2 \n\n", [[1, 0, 3], [0, 0, 0], [0, 2, 0]]
+    (tmp_path / "vocab.txt").write_text("a\nb\nc\n")
+    (tmp_path / "ap.dat").write_text(text)
+    (tmp_path / "other.gz").write_bytes(gzip.compress(text.encode("utf-8-sig")))
+    assert datasets.read_ldac(tmp_path / "other.gz").toarray().tolist() == expected
+    unpacked = datasets.ap(tmp_path)
+    with tarfile.open(tmp_path / "ap.tgz", "w:gz") as archive:
+        for name in ("ap.dat", "vocab.txt"):
+            archive.add(tmp_path / name, f"ap/{name}")
+    for counts, vocabulary in (unpacked, datasets.ap(tmp_path)):
+        assert (counts.toarray().tolist(), vocabulary) == (expected, ["a", "b", "c"])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("2 0:1", "line 1"),
+        ("0\n1 0:1.5", "line 2"),
+        ("1 0:-1", "line 1"),
+        ("1 3:1", "below 3"),
+        ("", "empty"),
+    ],
+)
+def test_bad_ldac_is_explained(tmp_path, text, message):
+    (tmp_path / "docs").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        datasets.read_ldac(tmp_path / "docs", words=3)

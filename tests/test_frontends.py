@@ -14,7 +14,9 @@ def normalise(image):
 
 
 def test_position_size_and_ink_level_do_not_matter():
-    assert_allclose(normalise(255 * np.pad(LETTER, [(3, 30), (11, 0)])), normalise(LETTER), atol=1e-4)
+    assert_allclose(
+        normalise(255 * np.pad(LETTER, [(3, 30), (11, 0)])), normalise(LETTER), atol=1e-4
+    )
     assert np.abs(normalise(np.kron(LETTER, np.ones((4, 4)))) - normalise(LETTER)).mean() < 0.01
     assert np.abs(normalise(LETTER.T) - normalise(LETTER)).mean() > 0.1
 

@@ -41,7 +41,9 @@ def test_histogram_ignores_padding():
     assert random.histogram(jnp.array([[0, 2, -1, 2]]), 3).tolist() == [[1, 0, 2]]
 
 
-@pytest.mark.parametrize(("customers", "a"), [(0, 1), (1, 0.1), (2, 1), (9, 0.4), (400, 3), (30, 1e4), (50, 0)])
+@pytest.mark.parametrize(
+    ("customers", "a"), [(0, 1), (1, 0.1), (2, 1), (9, 0.4), (400, 3), (30, 1e4), (50, 0)]
+)
 def test_table_counts_follow_the_restaurant(customers, a):
     law = np.ones(1)
     for seated in range(customers):

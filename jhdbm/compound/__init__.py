@@ -8,3 +8,26 @@ from jhdbm.compound.scoring import score
 from jhdbm.compound.state import State, init
 from jhdbm.compound.step import Info, train_step
 from jhdbm.compound.words import BottomUp, Documents, Joint
+
+__all__ = [
+    "BottomUp",
+    "Conditional",
+    "Documents",
+    "Greedy",
+    "Info",
+    "Joint",
+    "Learners",
+    "Lesson",
+    "Likelihood",
+    "Model",
+    "Phase",
+    "Recipe",
+    "State",
+    "features",
+    "generate",
+    "init",
+    "render",
+    "score",
+    "train_step",
+    "visible",
+]

@@ -39,19 +39,30 @@ def _sample_topic_counts(key: PRNGKeyArray, model: Model, v: Array) -> Float[Arr
 
 @partial(jax.jit, static_argnames=("count", "sweeps"))
 def _generate(
-    key: PRNGKeyArray, model: Model, v: Array | None, known: int, variety: float, beta: float, count: int, sweeps: int
+    key: PRNGKeyArray,
+    model: Model,
+    v: Array | None,
+    known: int,
+    variety: float,
+    beta: float,
+    count: int,
+    sweeps: int,
 ) -> Array:
     example_key, class_key, word_key, gibbs_key = jax.random.split(random.fast_key(key), 4)
     tree, params = model.tree.scaled(alpha1=1 / variety, alpha2=variety), model.params
     if v is None:
         nodes = tree.levels["classes"]
-        weights = random.dirichlet(class_key, jnp.tile(nodes.mass[known] * nodes.weights[known], (count, 1)))
+        weights = random.dirichlet(
+            class_key, jnp.tile(nodes.mass[known] * nodes.weights[known], (count, 1))
+        )
     else:
         examples = _sample_topic_counts(example_key, model, v.reshape(len(v), -1))
         posterior = predictive.new_classes(tree, examples, jnp.zeros(len(v), int), 1)
         weights = predictive.draw_weights(class_key, jax.tree.map(lambda a: a[0], posterior), count)
     words = predictive.draw_words(word_key, tree, weights, model.draws)
-    layers = dbm.gibbs(gibbs_key, params, dbm.descend(params, words), sweeps, clamp=(-1,), beta=beta)
+    layers = dbm.gibbs(
+        gibbs_key, params, dbm.descend(params, words), sweeps, clamp=(-1,), beta=beta
+    )
     return params.units[0].mean(params.total_input(layers, 0)).reshape(count, *model.visible_shape)
 
 
@@ -88,7 +99,9 @@ def generate(
     if (examples is None) == (label is None):
         raise ValueError("Expected either examples of a new class or label= of a known one.")
     if examples is not None:
-        return _generate(key, model, visible(model, examples, "examples"), 0, variety, beta, count, sweeps)
+        return _generate(
+            key, model, visible(model, examples, "examples"), 0, variety, beta, count, sweeps
+        )
     if label not in model.classes:
         raise ValueError(f"Expected a label from model.classes, got {label!r}.")
     return _generate(key, model, None, model.classes.index(label), variety, beta, count, sweeps)

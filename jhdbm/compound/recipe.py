@@ -67,7 +67,7 @@ class Recipe:
     phases: tuple[Phase, ...]
     recognition: Callable[[tuple[int, ...]], linen.Module] | None = None
     read: Callable[..., dbm.MeanField] = dbm.Infer(iterations=0)
-    smoothness: float = 10.0
+    smoothness: float = 100.0
     prior: hdp.Prior = hdp.Prior()
     kernel: hdp.Kernel = hdp.Gibbs()
     infer: Callable[..., dbm.MeanField] = dbm.Infer()

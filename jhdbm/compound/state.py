@@ -82,7 +82,9 @@ def start(
     return State(
         fitted=fitted,
         learner=dbm.learner(chain_key, params, recipe.method, recipe.batch_size),
-        stack=tuple(dbm.learner(chain_key, rbm, recipe.method, 1) for rbm in dbm.stack.split(params)),
+        stack=tuple(
+            dbm.learner(chain_key, rbm, recipe.method, 1) for rbm in dbm.stack.split(params)
+        ),
         chain=recipe.kernel.start(hdp_key, corpus, recipe.prior),
         step=jnp.zeros((), jnp.int32),
         learning_rate=jnp.asarray(dbm.default_rate(params), float),

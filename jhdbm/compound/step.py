@@ -55,7 +55,9 @@ def _update_hdp(
 
     return jax.lax.cond(
         jnp.array([sampler is not None for sampler in samplers])[phase],
-        lambda: recipe.kernel.step(key, state.chain, recipe.prior, batch.index, batch.mask, rewrite),
+        lambda: recipe.kernel.step(
+            key, state.chain, recipe.prior, batch.index, batch.mask, rewrite
+        ),
         lambda: state.chain,
     )
 

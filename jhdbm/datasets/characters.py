@@ -59,7 +59,9 @@ def _members(archive: zipfile.ZipFile, pattern: str) -> list[PurePosixPath]:
 
 
 def _read(archive: zipfile.ZipFile, paths: list[PurePosixPath]) -> np.ndarray:
-    return np.stack([np.asarray(Image.open(archive.open(str(p))).convert("L")) < 128 for p in paths])
+    return np.stack(
+        [np.asarray(Image.open(archive.open(str(p))).convert("L")) < 128 for p in paths]
+    )
 
 
 def omniglot(split: str = "background", folder: Folder = None) -> Omniglot:
@@ -91,7 +93,7 @@ def omniglot_runs(folder: Folder = None) -> list[Episode]:
 
 
 def digits() -> tuple[Shaped[np.ndarray, "n 8 8"], Int[np.ndarray, " n"]]:
-    """scikit-learn's bundled 8x8 digits (Alpaydin and Kaynak, 1998) with ink = 1, and their labels."""
+    """scikit-learn's bundled 8x8 digits (Alpaydin and Kaynak, 1998) with ink = 1, and labels."""
     from sklearn.datasets import load_digits  # Slow to import, and seldom needed.
 
     bunch = load_digits()

@@ -37,7 +37,9 @@ def locate(source: Source, folder: Folder = None, unpacked: str | None = None) -
         raise FileNotFoundError(f"Expected the file {expected}. Fetch it from {source.url}.")
     cache = Path(pooch.os_cache("jhdbm")) / source.collection
     try:
-        return Path(pooch.retrieve(source.url, source.checksum, source.name, cache, progressbar=True))
+        return Path(
+            pooch.retrieve(source.url, source.checksum, source.name, cache, progressbar=True)
+        )
     except OSError as error:
         raise FileNotFoundError(
             f"Could not download {source.url} ({type(error).__name__}). Fetch it another way and "

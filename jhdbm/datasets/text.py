@@ -12,7 +12,11 @@ from scipy import sparse
 
 from jhdbm.datasets.sources import Folder, Source, locate
 
-_AP = Source("ap", "https://github.com/blei-lab/lda-c/raw/master/example/ap.tgz", "md5:fba553d8361b93f4c9fc07e64ce2bc9c")
+_AP = Source(
+    "ap",
+    "https://github.com/blei-lab/lda-c/raw/master/example/ap.tgz",
+    "md5:fba553d8361b93f4c9fc07e64ce2bc9c",
+)
 _LINE = re.compile(r"\s*\d{1,9}(\s+\d{1,9}:\d{1,9})*\s*", re.ASCII)
 
 
@@ -21,7 +25,9 @@ def _parse(lines: Iterable[str], name: object, words: int | None) -> sparse.csr_
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
-        fields = np.array(line.replace(":", " ").split(), np.int32) if _LINE.fullmatch(line) else None
+        fields = (
+            np.array(line.replace(":", " ").split(), np.int32) if _LINE.fullmatch(line) else None
+        )
         if fields is None or len(fields) != 2 * fields[0] + 1:
             raise ValueError(
                 f"Expected line {number} of {name} to be a number N and then N word:count pairs "
@@ -33,7 +39,9 @@ def _parse(lines: Iterable[str], name: object, words: int | None) -> sparse.csr_
     ids, counts = np.concatenate(pairs).T
     needed = int(ids.max(initial=0)) + 1
     if words is not None and needed > words:
-        raise ValueError(f"Expected word ids below {words} in {name}, got {needed - 1}. They start at 0.")
+        raise ValueError(
+            f"Expected word ids below {words} in {name}, got {needed - 1}. They start at 0."
+        )
     starts = np.cumsum([0, *map(len, pairs)])
     return sparse.csr_array((counts.copy(), ids.copy(), starts), (len(pairs), words or needed))
 
@@ -43,12 +51,14 @@ def read_ldac(path: str | os.PathLike, words: int | None = None) -> sparse.csr_a
 
     Without `words`, the vocabulary ends at the largest id in the file.
     """
-    with fileinput.hook_compressed(os.fspath(path), "r", encoding="utf-8-sig", errors="replace") as lines:
+    with fileinput.hook_compressed(
+        os.fspath(path), "r", encoding="utf-8-sig", errors="replace"
+    ) as lines:
         return _parse(lines, path, words)
 
 
 def ap(folder: Folder = None) -> tuple[sparse.csr_array, list[str]]:
-    """The counts of 2,246 news stories, and their vocabulary: from ap.tgz, or its unpacked files."""
+    """The counts of 2,246 news stories, and their vocabulary: from ap.tgz or its contents."""
     path = locate(_AP, folder, unpacked="ap.dat")
     if path.name != _AP.name:
         vocabulary = Path(path).with_name("vocab.txt").read_text("utf-8-sig").split()
@@ -60,4 +70,6 @@ def ap(folder: Folder = None) -> tuple[sparse.csr_array, list[str]]:
         vocabulary = text["vocab.txt"].split()
         return _parse(text["ap.dat"].splitlines(), path, len(vocabulary)), vocabulary
     except (tarfile.TarError, EOFError, KeyError) as error:
-        raise ValueError(f"{path} is not the AP archive ({error}). Fetch it from {_AP.url}.") from error
+        raise ValueError(
+            f"{path} is not the AP archive ({error}). Fetch it from {_AP.url}."
+        ) from error

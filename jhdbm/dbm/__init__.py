@@ -6,8 +6,24 @@ from jhdbm.dbm.couplings import Convolution, Coupling, Dense
 from jhdbm.dbm.energies import energy
 from jhdbm.dbm.exact import exact_log_partition
 from jhdbm.dbm.inference import MeanField, free_energy, mean_field
-from jhdbm.dbm.learning import Infer, Info, Learner, Method, anneal, default_rate, gradient, learner, update
-from jhdbm.dbm.metrics import Health, log_prob_bound, pseudo_likelihood, reconstruction_error, unit_health
+from jhdbm.dbm.learning import (
+    Infer,
+    Info,
+    Learner,
+    Method,
+    anneal,
+    default_rate,
+    gradient,
+    learner,
+    update,
+)
+from jhdbm.dbm.metrics import (
+    Health,
+    log_prob_bound,
+    pseudo_likelihood,
+    reconstruction_error,
+    unit_health,
+)
 from jhdbm.dbm.negative import Cases, Contrastive, Persistent, Tempered, equilibrium_cases
 from jhdbm.dbm.optimizers import adam, centred, max_norm, scale_by_draws, weight_decay
 from jhdbm.dbm.params import Params, from_arrays, init, to_arrays
@@ -16,3 +32,64 @@ from jhdbm.dbm.recognition import Upward, with_recognition
 from jhdbm.dbm.sampling import descend, gibbs, observe, start_chains
 from jhdbm.dbm.training import Fit, Run, fit, pretrain
 from jhdbm.dbm.units import Bernoulli, Categorical, Gaussian, Multinomial, Spin, Unit
+
+__all__ = [
+    "Bernoulli",
+    "Cases",
+    "Categorical",
+    "Contrastive",
+    "Convolution",
+    "Coupling",
+    "Dense",
+    "Fit",
+    "Gaussian",
+    "Health",
+    "Infer",
+    "Info",
+    "Learner",
+    "MeanField",
+    "Method",
+    "Multinomial",
+    "Params",
+    "Partition",
+    "Persistent",
+    "Reverse",
+    "Run",
+    "Sparsity",
+    "Spin",
+    "Tempered",
+    "Unit",
+    "Upward",
+    "adam",
+    "ais",
+    "anneal",
+    "centred",
+    "default_rate",
+    "descend",
+    "energy",
+    "equilibrium_cases",
+    "exact_log_partition",
+    "fit",
+    "free_energy",
+    "from_arrays",
+    "gibbs",
+    "gradient",
+    "init",
+    "learner",
+    "log_prob_bound",
+    "max_norm",
+    "mean_field",
+    "observe",
+    "pretrain",
+    "pseudo_likelihood",
+    "reconstruction_error",
+    "reverse_ais",
+    "scale_by_draws",
+    "stack",
+    "start_chains",
+    "to_arrays",
+    "unit_health",
+    "update",
+    "weight_decay",
+    "with_recognition",
+]

@@ -14,10 +14,10 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jhdbm import checks
 from jhdbm.dbm.energies import dot
-from jhdbm.precision import full_precision
 from jhdbm.dbm.inference import free_energy, mean_field
 from jhdbm.dbm.params import Layers, Params
 from jhdbm.dbm.units import Layer
+from jhdbm.precision import full_precision
 from jhdbm.random import fast_key
 
 

@@ -17,14 +17,16 @@ class Coupling:
         """The shape of the weights between layers of these widths. Its last axis is outputs."""
         raise NotImplementedError
 
-    def up(self, weight: Array, below: Float[Array, "*batch below"]) -> Float[Array, "*batch above"]:
+    def up(
+        self, weight: Array, below: Float[Array, "*batch below"]
+    ) -> Float[Array, "*batch above"]:
         """The input that the lower layer sends up."""
         raise NotImplementedError
 
     def down(
         self, weight: Array, above: Float[Array, "*batch above"], width: int
     ) -> Float[Array, "*batch below"]:
-        """The input that the upper layer sends down to a layer of `width`: the transpose of `up`."""
+        """What the upper layer sends down to a layer of `width`: the transpose of `up`."""
         below = jax.ShapeDtypeStruct((*above.shape[:-1], width), above.dtype)
         return jax.linear_transpose(lambda below: self.up(weight, below), below)(above)[0]
 

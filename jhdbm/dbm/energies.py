@@ -50,7 +50,7 @@ def energy(params: Params, layers: Sequence[ArrayLike]) -> PerRow:
 
 
 def marginal_energy(params: Params, layers: Sequence[Layer], kept: int) -> PerRow:
-    """Minus the log of exp(-E) summed over every layer whose index differs in parity from `kept`."""
+    """Minus the log of exp(-E) summed over the layers whose index differs in parity from `kept`."""
     terms = [
         own_energy(params, layers[index], index)
         if index % 2 == kept % 2

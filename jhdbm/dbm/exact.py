@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jhdbm.dbm.energies import marginal_energy
-from jhdbm.precision import full_precision
 from jhdbm.dbm.params import Params
+from jhdbm.precision import full_precision
 
 MAX_STATES = 2**25
 _CHUNK = 2**12

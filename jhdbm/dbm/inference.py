@@ -10,9 +10,9 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jhdbm import checks
 from jhdbm.dbm.energies import dot, joint_energy, marginal_energy
-from jhdbm.precision import full_precision
 from jhdbm.dbm.params import Layers, Params
 from jhdbm.dbm.units import Layer, Multinomial, PerRow
+from jhdbm.precision import full_precision
 
 ITERATIONS = 50
 TOLERANCE = 1e-4

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,9 @@ from jhdbm.dbm.sampling import start_chains
 from jhdbm.loop import all_finite
 
 #: An Optax optimiser with a rate of its own, or a function from a rate to one, like `optax.sgd`.
-Optimizer = optax.GradientTransformation | Callable[[Array], optax.GradientTransformation]
+Optimizer: TypeAlias = (
+    optax.GradientTransformation | Callable[[Array], optax.GradientTransformation]
+)
 
 _OFFSET_RATE = 0.02
 
@@ -84,7 +86,9 @@ def default_rate(params: Params) -> float:
     return 0.1 / math.sqrt(max(unit.width for unit in params.units))
 
 
-def learner(key: PRNGKeyArray, params: Params, method: Method = Method(), chains: int = 100) -> Learner:
+def learner(
+    key: PRNGKeyArray, params: Params, method: Method = Method(), chains: int = 100
+) -> Learner:
     """Start learning from `params`, with `chains` persistent chains for each replica."""
     params = params.replace(offsets=params.resting)
     states = start_chains(key, params, chains * getattr(method.negative, "replicas", 1))
@@ -150,7 +154,9 @@ def update(
         ),
     )
     state = jax.tree.map(
-        lambda new, old: jnp.where(weights.any(), new, old), Learner(moved, opt_state, chains), state
+        lambda new, old: jnp.where(weights.any(), new, old),
+        Learner(moved, opt_state, chains),
+        state,
     )
     return state, Info(data.mean(squared_error(params, posterior)), all_finite(state.params))
 

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jhdbm.dbm.energies import dot
-from jhdbm.precision import full_precision
 from jhdbm.dbm.inference import MeanField, free_energy, mean_field
 from jhdbm.dbm.params import Params
 from jhdbm.dbm.units import Gaussian, PerRow
+from jhdbm.precision import full_precision
 
 
 def log_prob_bound(
@@ -70,7 +70,9 @@ class Health(NamedTuple):
 
 @jax.jit
 @full_precision
-def unit_health(params: Params, v: Float[ArrayLike, "*batch visible"], margin: float = 0.01) -> Health:
+def unit_health(
+    params: Params, v: Float[ArrayLike, "*batch visible"], margin: float = 0.01
+) -> Health:
     """Count the hidden units whose mean is within `margin` of one end of its range on every row."""
     dead, saturated = [], []
     for unit, means in zip(params.units[1:], mean_field(params, v).means, strict=True):

@@ -47,7 +47,9 @@ def equilibrium_cases(
         for index, unit in enumerate(params.units)
     )
     rows = len(layers[0])
-    return Cases(smoothed, jnp.full(rows, 1 / rows, layers[0].dtype) if weights is None else weights)
+    return Cases(
+        smoothed, jnp.full(rows, 1 / rows, layers[0].dtype) if weights is None else weights
+    )
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Persistent:
 
 @dataclass(frozen=True)
 class Contrastive:
-    """CD-k: a chain starts from each case and runs `steps` sweeps, holding the layers in `clamp`."""
+    """CD-k: a chain starts from each case and runs `steps` sweeps with `clamp` layers held."""
 
     steps: int = 1
     clamp: tuple[int, ...] = ()

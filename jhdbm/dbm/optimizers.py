@@ -59,7 +59,9 @@ def centred(optimizer: optax.GradientTransformation) -> optax.GradientTransforma
     so gradients are taken into those coordinates and the steps are brought back out.
     """
 
-    def update(grads: Params, state: optax.OptState, params: Params) -> tuple[Params, optax.OptState]:
+    def update(
+        grads: Params, state: optax.OptState, params: Params
+    ) -> tuple[Params, optax.OptState]:
         def biases(step: Params) -> tuple[Array, ...]:
             return uncentre(params.replace(weights=step.weights, biases=step.biases)).biases
 

@@ -5,15 +5,16 @@ mean field in arbitrary modes, which training then entrenches.
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 import jax
 from flax import linen, struct
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
+from jhdbm.dbm.energies import dot
 from jhdbm.dbm.inference import mean_field
 from jhdbm.dbm.negative import Cases
 from jhdbm.dbm.params import Layers, Params
-from jhdbm.dbm.energies import dot
 from jhdbm.dbm.units import Layer, static
 
 
@@ -32,11 +33,11 @@ class Upward(linen.Module):
 class Recognition(struct.PyTreeNode):
     """A Flax module and its variables, which map centred v to an input for each hidden layer."""
 
-    module: linen.Module = static()
     variables: PyTree
+    module: linen.Module = static()
 
     def __call__(self, v: Layer) -> Layers:
-        return tuple(self.module.apply(self.variables, v))
+        return cast(Layers, self.module.apply(self.variables, v))
 
 
 def with_recognition(
@@ -44,7 +45,7 @@ def with_recognition(
 ) -> Params:
     """Give the model a recognition network. Mean field starts from it, and training trains it."""
     module = module or Upward(tuple(unit.width for unit in params.units[1:]))
-    return params.replace(recognition=Recognition(module, module.init(key, params.resting[0])))
+    return params.replace(recognition=Recognition(module.init(key, params.resting[0]), module))
 
 
 def recognition_loss(params: Params, data: Cases) -> Float[Array, ""] | float:
@@ -54,4 +55,5 @@ def recognition_loss(params: Params, data: Cases) -> Float[Array, ""] | float:
     frozen = jax.lax.stop_gradient(params).replace(recognition=params.recognition)
     guesses = mean_field(frozen, data.layers[0], iterations=0).inputs
     layers = zip(params.units[1:], guesses, data.layers[1:], strict=True)
-    return data.mean(sum(unit.log_normalizer(x) - dot(x, unit.signal(mean)) for unit, x, mean in layers))
+    losses = (unit.log_normalizer(x) - dot(x, unit.signal(mean)) for unit, x, mean in layers)
+    return sum(map(data.mean, losses))

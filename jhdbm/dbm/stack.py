@@ -8,6 +8,7 @@ average of the two that it had in the stack.
 from collections.abc import Sequence
 from typing import Any
 
+from flax import struct
 from jaxtyping import PRNGKeyArray
 
 from jhdbm.dbm.inference import mean_field
@@ -18,7 +19,7 @@ from jhdbm.dbm.units import Layer, PerRow, Unit
 class Doubled(Unit):
     """A layer whose neighbour receives twice its signal."""
 
-    inner: Unit
+    inner: Unit = struct.field()
 
     @property
     def width(self) -> int:

@@ -88,7 +88,9 @@ def pretrain(
     x = params.as_layer(0, x)
     weights = jnp.ones(len(x)) if sample_weights is None else jnp.asarray(sample_weights)
     rbms = []
-    for rbm, keys in zip(stack.split(params), jax.random.split(key, (params.depth, 2)), strict=True):
+    for rbm, keys in zip(
+        stack.split(params), jax.random.split(key, (params.depth, 2)), strict=True
+    ):
         run = _start(keys[0], rbm, method, weights, epochs, batch_size, learning_rate)
         run = loop.run(keys[1], _step, run, x, method, epochs=epochs, batch_size=batch_size)
         rbms.append(run.learner.params)

@@ -1,11 +1,31 @@
 """The hierarchical Dirichlet process over topics, classes and super-classes."""
 
 from jhdbm.hdp.corpus import Corpus, from_counts
+from jhdbm.hdp.fitting import Fit, Seats, fit
 from jhdbm.hdp.generative import model
+from jhdbm.hdp.held_out import perplexity, proportions
 from jhdbm.hdp.kernels import Gibbs, Kernel
+from jhdbm.hdp.nuts import NUTS, non_centred
 from jhdbm.hdp.prior import Gamma, Prior
 from jhdbm.hdp.state import State
 from jhdbm.hdp.summary import Summary, summarise
-from jhdbm.hdp.fitting import Fit, Seats, fit
-from jhdbm.hdp.held_out import perplexity, proportions
-from jhdbm.hdp.nuts import NUTS, non_centred
+
+__all__ = [
+    "NUTS",
+    "Corpus",
+    "Fit",
+    "Gamma",
+    "Gibbs",
+    "Kernel",
+    "Prior",
+    "Seats",
+    "State",
+    "Summary",
+    "fit",
+    "from_counts",
+    "model",
+    "non_centred",
+    "perplexity",
+    "proportions",
+    "summarise",
+]

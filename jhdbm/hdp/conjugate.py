@@ -9,11 +9,18 @@ from jhdbm.hdp.prior import Concentration, Gamma
 from jhdbm.random import FLOOR, log_gamma
 
 
+def normalised(counts: Array) -> Array:
+    """Rows scaled to sum to one."""
+    return counts / jnp.maximum(counts.sum(-1, keepdims=True), FLOOR)
+
+
 def log_rising(a: ArrayLike, n: ArrayLike) -> Array:
     """log Gamma(a + n) - log Gamma(a). For large `a`, Stirling's series avoids cancellation."""
     a = jnp.maximum(a, FLOOR)
     big = jnp.maximum(a, 30.0)
-    series = (big - 0.5) * jnp.log1p(n / big) + n * (jnp.log(big + n) - 1 - 1 / (12 * big * (big + n)))
+    series = (big - 0.5) * jnp.log1p(n / big) + n * (
+        jnp.log(big + n) - 1 - 1 / (12 * big * (big + n))
+    )
     return jnp.where(a > 30, series, gammaln(a + n) - gammaln(a))
 
 

@@ -57,7 +57,9 @@ class Corpus(struct.PyTreeNode):
         names, ids = checks.class_ids(labels, self.documents, labelled)
         return self.replace(
             labels=jnp.asarray(ids),
-            parents=None if parents is None else jnp.asarray(checks.class_ids(parents, len(names))[1]),
+            parents=None
+            if parents is None
+            else jnp.asarray(checks.class_ids(parents, len(names))[1]),
             classes=len(names),
             partly_labelled=bool(ids.min() < 0),
         ), names

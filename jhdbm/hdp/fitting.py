@@ -1,8 +1,9 @@
 """The HDP on its own, for any count data."""
 
 import warnings
+from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -15,8 +16,8 @@ from jhdbm import checks
 from jhdbm.hdp import held_out, topic_moves
 from jhdbm.hdp.corpus import from_counts
 from jhdbm.hdp.kernels import Gibbs, Kernel
-from jhdbm.hdp.prior import Prior
-from jhdbm.hdp.state import State, starting_value
+from jhdbm.hdp.prior import Prior, check_ids
+from jhdbm.hdp.state import Sites, State, starting_value
 from jhdbm.hdp.summary import Summary, summarise
 
 
@@ -36,16 +37,23 @@ class Seats(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Fit:
-    """A chain's last state, read without its empty slots. `classes` are in `numpy.unique` order."""
+    """A chain's last state, read without its empty slots. `classes` are in `numpy.unique` order.
+
+    `typical` holds the sites of the tree to report in place of the last one, which as a single
+    draw has a few classes astray.
+    """
 
     state: State
     prior: Prior
     classes: tuple
+    typical: Sites = field(default_factory=dict)
 
     @cached_property
     def tree(self) -> Summary:
         """Posterior means given the state, at full capacity."""
-        return jax.device_get(summarise(self.state, self.prior))
+        return jax.device_get(
+            summarise(self.state.replace(sites=self.state.sites | self.typical), self.prior)
+        )
 
     @cached_property
     def slots(self) -> Int[np.ndarray, " occupied"]:
@@ -65,12 +73,14 @@ class Fit:
     @property
     def base(self) -> Float[np.ndarray, " occupied"]:
         """The Dirichlet prior on the topic weights of a new document with no label."""
-        return np.asarray(self.tree.concentrations["alpha1"] * self.tree.levels["root"].weights[0, self.slots])
+        return np.asarray(
+            self.tree.concentrations["alpha1"] * self.tree.levels["root"].weights[0, self.slots]
+        )
 
     @property
     def _homes(self) -> tuple[np.ndarray, np.ndarray]:
-        parents = self.tree.levels["classes"].parents[: len(self.classes)] if self.classes else []
-        homes, numbers = np.unique(parents, return_inverse=True)
+        parents = self.tree.levels.get("classes", self.tree.levels["root"]).parents
+        homes, numbers = np.unique(parents[: len(self.classes)], return_inverse=True)
         return homes, numbers
 
     @property
@@ -98,7 +108,7 @@ class Fit:
         if not self.classes:
             raise ValueError("This model has no classes. Give labels to hdp.fit.")
         zeta = self.tree.concentrations.get("zeta", starting_value(self.prior.zeta))
-        places = np.asarray(held_out.seat(key, self.tree, zeta, counts))
+        places = np.asarray(held_out.seat(key, self.tree, float(zeta), counts))
         known, new = np.split(places, [len(self.classes)], axis=1)
         # Classes that only unlabelled documents belong to are new ones too.
         spare = self.tree.levels["classes"].parents[len(self.classes) :]
@@ -111,6 +121,19 @@ class Fit:
             f"hdp.Fit({len(self.slots)} of {self.prior.max_topics} topics, {len(self.classes)} "
             f"classes, {len(self._homes[0])} super-classes)"
         )
+
+
+def _most_typical(trees: Sequence[Sites]) -> Sites:
+    """The tree that disagrees least with the others about which classes share a super-class."""
+
+    def pairs(cells: Array) -> int:
+        return int(np.sum(np.unique(cells, return_counts=True)[1] ** 2))
+
+    def disagreement(tree: Sites) -> int:
+        own, slots = tree["parents"], len(tree["superclasses"])
+        return sum(pairs(own) - 2 * pairs(own * slots + other["parents"]) for other in trees)
+
+    return min(trees, key=disagreement, default={})
 
 
 @partial(jax.jit, static_argnames="kernel")
@@ -158,25 +181,36 @@ def fit(
         corpus, classes = corpus.labelled(labels, labelled, parents)
     elif labelled is not None or parents is not None:
         raise ValueError("Got labelled or parents without labels. Give each document's label too.")
-    if corpus.parents is not None and (needed := int(corpus.parents.max()) + 1) > prior.max_superclasses:
+    if (
+        corpus.parents is not None
+        and (needed := int(corpus.parents.max()) + 1) > prior.max_superclasses
+    ):
         prior = replace(prior, max_superclasses=needed + 1)
 
+    check_ids(corpus, prior, start)
     start_key, merge_key, key = jax.random.split(key, 3)
     state = kernel.start(start_key, corpus, prior, start)
     # Topics need some sweeps to take shape first, and the chain needs some to settle afterwards.
     merges = range(max(sweeps // 4, 50), 3 * sweeps // 4, 3) if isinstance(kernel, Gibbs) else ()
+    trees: deque[Sites] = deque(maxlen=min(-(-sweeps // 4), 100))
     for sweep in tqdm(range(sweeps), "HDP", unit="sweep", disable=not progress):
         if sweep in merges:
             state = topic_moves.merge_duplicates(jax.random.fold_in(merge_key, sweep), state, prior)
         state = jax.block_until_ready(_sweep(key, sweep, state, prior, kernel))
+        if "parents" in state.sites:
+            trees.append(
+                {name: jax.device_get(state.sites[name]) for name in ("parents", "superclasses")}
+            )
         if callback is not None and callback(sweep, Fit(state, prior, classes)):
             break
 
-    result = Fit(state, prior, classes)
+    result = Fit(state, prior, classes, _most_typical(trees))
     used = {"max_topics": len(result.slots)}
     if classes and parents is None:
         used["max_superclasses"] = len(set(result.parents))
     for name, count in used.items():
         if count == getattr(prior, name):
-            warnings.warn(f"The model is full: all {count} slots are in use. Raise {name}.", stacklevel=2)
+            warnings.warn(
+                f"The model is full: all {count} slots are in use. Raise {name}.", stacklevel=2
+            )
     return result

@@ -45,16 +45,17 @@ def model(corpus: Corpus, prior: Prior = Prior()) -> None:
         \phi_t &\sim \mathrm{Dir}(\beta / K) & \text{topics} \\
         \pi_0 &\sim \mathrm{Dir}(\gamma / T) & \text{root} \\
         \pi_s &\sim \mathrm{Dir}(\alpha_3 \pi_0) & \text{superclasses} \\
-        \pi_c &\sim \mathrm{Dir}(\alpha_2 \pi_{s(c)}) & \text{classes; } s(c) \text{ is parents} \\
-        \theta_n &\sim \mathrm{Dir}(\alpha_1 \pi_{c(n)}) & \text{documents; } c(n) \text{ is labels} \\
+        \pi_c &\sim \mathrm{Dir}(\alpha_2 \pi_{s(c)}) & \text{classes} \\
+        \theta_n &\sim \mathrm{Dir}(\alpha_1 \pi_{c(n)}) & \text{documents} \\
         w_{ni} &\sim \mathrm{Cat}(\theta_n \phi) & \text{words}
 
-    The names on the right are the sites. Each token's topic is summed out, and levels that the
-    corpus or the prior lack are skipped. To draw the words too, wrap the model in
-    `numpyro.handlers.uncondition`.
+    The names on the right are the sites, along with ``parents`` for s(c) and ``labels`` for c(n).
+    Each token's topic is summed out, and levels that the corpus or the prior lack are skipped.
     """
     shape = prior.max_topics, corpus.vocabulary
-    sites = {"topics": _dirichlet("topics", jnp.full(shape, _concentration("beta", prior) / shape[1]))}
+    sites = {
+        "topics": _dirichlet("topics", jnp.full(shape, _concentration("beta", prior) / shape[1]))
+    }
     tree = levels(corpus, prior)
     for depth, level in enumerate(tree):
         sites[level.concentration] = _concentration(level.concentration, prior)

@@ -19,7 +19,9 @@ from jhdbm.hdp.tokens import draw_topics
 from jhdbm.random import dirichlet, histogram, table_counts
 
 #: New words for some documents, from their word distributions and their present words.
-Rewrite = Callable[[Float[Array, "batch words"], Int[Array, "batch width"]], Int[Array, "batch width"]]
+Rewrite = Callable[
+    [Float[Array, "batch words"], Int[Array, "batch width"]], Int[Array, "batch width"]
+]
 
 
 def put(array: Array, values: Array, index: Array | None, mask: Array | None) -> Array:
@@ -27,7 +29,9 @@ def put(array: Array, values: Array, index: Array | None, mask: Array | None) ->
     values = values.astype(array.dtype)
     if index is None:
         return values
-    return array.at[index if mask is None else jnp.where(mask, index, len(array))].set(values, mode="drop")
+    return array.at[index if mask is None else jnp.where(mask, index, len(array))].set(
+        values, mode="drop"
+    )
 
 
 def visit(
@@ -128,7 +132,9 @@ def refresh(key: PRNGKeyArray, state: State, prior: Prior, split_merges: int) ->
 
     sites["alpha1"] = concentration("alpha1", state.lengths, state.classes.tables)
     if state.corpus.partly_labelled:
-        sites |= _symmetric_concentration(next(keys), "zeta", state.classes.sizes[None], sites, prior)
+        sites |= _symmetric_concentration(
+            next(keys), "zeta", state.classes.sizes[None], sites, prior
+        )
 
     customers = {len(tree) - 2: state.classes.tables}
     for depth in reversed(range(len(tree) - 1)):

@@ -11,9 +11,9 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jhdbm import checks, random
 from jhdbm.hdp import predictive
-from jhdbm.hdp.conjugate import log_evidence
+from jhdbm.hdp.conjugate import log_evidence, normalised
 from jhdbm.hdp.corpus import Corpus, checked_counts, from_counts
-from jhdbm.hdp.summary import Summary, normalised
+from jhdbm.hdp.summary import Summary
 from jhdbm.hdp.tokens import draw_topics
 
 SWEEPS = 100
@@ -30,7 +30,13 @@ def _corpus(counts: Any, vocabulary: int) -> Corpus:
 
 
 def _accumulate(
-    key: PRNGKeyArray, corpus: Corpus, topics: Array, base: Array, sweeps: int, add: Callable, total: Array
+    key: PRNGKeyArray,
+    corpus: Corpus,
+    topics: Array,
+    base: Array,
+    sweeps: int,
+    add: Callable,
+    total: Array,
 ) -> Array:
     """Gibbs-sample the documents' topic counts under Dir(base), and `add` the later half's."""
 
@@ -43,13 +49,19 @@ def _accumulate(
         counts = corpus.by_document(random.histogram(drawn, len(topics))).astype(base.dtype)
         return counts, jax.lax.cond(turn >= sweeps // 2, add, lambda total, _: total, total, counts)
 
-    return jax.lax.fori_loop(0, sweeps, sweep, (jnp.zeros((corpus.documents, len(topics))), total))[1]
+    return jax.lax.fori_loop(0, sweeps, sweep, (jnp.zeros((corpus.documents, len(topics))), total))[
+        1
+    ]
 
 
 @partial(jax.jit, static_argnames="sweeps")
-def _proportions(key: PRNGKeyArray, corpus: Corpus, topics: Array, base: Array, sweeps: int) -> Array:
+def _proportions(
+    key: PRNGKeyArray, corpus: Corpus, topics: Array, base: Array, sweeps: int
+) -> Array:
     zero = jnp.zeros((corpus.documents, len(topics)))
-    return normalised(_accumulate(key, corpus, topics, base, sweeps, lambda sum, n: sum + base + n, zero))
+    return normalised(
+        _accumulate(key, corpus, topics, base, sweeps, lambda sum, n: sum + base + n, zero)
+    )
 
 
 def proportions(
@@ -80,9 +92,13 @@ def perplexity(
     rng = np.random.default_rng(np.asarray(jax.random.key_data(split_key)))
     held = whole.copy()
     for row in map(slice, whole.indptr[:-1], whole.indptr[1:]):
-        held.data[row] = rng.multivariate_hypergeometric(whole.data[row], whole.data[row].sum() // 2)
+        held.data[row] = rng.multivariate_hypergeometric(
+            whole.data[row], whole.data[row].sum() // 2
+        )
     if not held.sum():
-        raise ValueError("Expected a document with at least two tokens, so that one can be held out.")
+        raise ValueError(
+            "Expected a document with at least two tokens, so that one can be held out."
+        )
     theta, by_word = np.asarray(proportions(key, topics, base, whole - held)), np.asarray(topics).T
     rows = map(slice, held.indptr[:-1], held.indptr[1:])
     log_likelihood = sum(
@@ -108,7 +124,9 @@ def _seat(key: PRNGKeyArray, corpus: Corpus, tree: Summary, zeta: float, sweeps:
         return jnp.logaddexp(total, jax.lax.map(ratio, counts, batch_size=64))
 
     start = jnp.full((corpus.documents, len(bases)), -jnp.inf)
-    return jax.nn.softmax(log_prior + _accumulate(key, corpus, tree.topics, sampled_under, sweeps, add, start))
+    return jax.nn.softmax(
+        log_prior + _accumulate(key, corpus, tree.topics, sampled_under, sweeps, add, start)
+    )
 
 
 def seat(

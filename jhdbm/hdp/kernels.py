@@ -14,7 +14,7 @@ from numpyro.infer.mcmc import MCMCKernel
 from jhdbm import checks
 from jhdbm.hdp import generative, gibbs, topic_moves
 from jhdbm.hdp.corpus import Corpus
-from jhdbm.hdp.prior import CONCENTRATIONS, Prior
+from jhdbm.hdp.prior import CONCENTRATIONS, Prior, check_ids
 from jhdbm.hdp.state import State, starting_sites, unvisited
 from jhdbm.random import fast_key
 
@@ -68,6 +68,7 @@ class Kernel(MCMCKernel):
         self, rng_key: Any, num_warmup: int, init_params: Any, model_args: Any, model_kwargs: Any
     ) -> Chain:
         corpus, prior = _arguments(*model_args, **model_kwargs)
+        check_ids(corpus, prior, init_params)
 
         def chain(key: PRNGKeyArray, sites: dict[str, Array] | None) -> Chain:
             start_key, key = jax.random.split(key)
@@ -136,7 +137,9 @@ class Gibbs(Kernel):
         for name, value in (sites or {}).items():
             if name not in first or jnp.shape(value) != first[name].shape:
                 shapes = {name: site.shape for name, site in first.items()}
-                raise ValueError(f"Expected a start among {shapes}, got {name} of shape {jnp.shape(value)}.")
+                raise ValueError(
+                    f"Expected a start among {shapes}, got {name} of shape {jnp.shape(value)}."
+                )
             first[name] = jnp.asarray(value, first[name].dtype)
         return unvisited(corpus, prior, first)
 
@@ -153,7 +156,9 @@ class Gibbs(Kernel):
         state = gibbs.visit(visit_key, state, prior, index, mask, rewrite)
         if index is None and self.redivide:
             move = partial(topic_moves.redivide, move_key, prior=prior)
-            state = jax.lax.cond(jax.random.bernoulli(coin_key, self.redivide), move, lambda s: s, state)
+            state = jax.lax.cond(
+                jax.random.bernoulli(coin_key, self.redivide), move, lambda s: s, state
+            )
         refresh = partial(gibbs.refresh, refresh_key, state, prior, self.split_merges)
         due = state.due <= 0
         return state.replace(

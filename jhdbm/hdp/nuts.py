@@ -33,9 +33,15 @@ class _Gammas(Reparam):
     """
 
     def __call__(self, name: str, fn: Any, obs: Any) -> tuple[None, Array]:
-        a = jnp.broadcast_to(jnp.maximum(self._unwrap(fn)[0].concentration, math.exp(-30)), fn.shape())
-        gamma = numpyro.sample(f"_{name}_gamma", dist.Gamma(a + 1, validate_args=False).to_event(fn.event_dim))
-        boost = numpyro.sample(f"_{name}_boost", dist.Exponential().expand(a.shape).to_event(fn.event_dim))
+        a = jnp.broadcast_to(
+            jnp.maximum(self._unwrap(fn)[0].concentration, math.exp(-30)), fn.shape()
+        )
+        gamma = numpyro.sample(
+            f"_{name}_gamma", dist.Gamma(a + 1, validate_args=False).to_event(fn.event_dim)
+        )
+        boost = numpyro.sample(
+            f"_{name}_boost", dist.Exponential().expand(a.shape).to_event(fn.event_dim)
+        )
         return None, jax.nn.softmax(jnp.log(jnp.asarray(gamma)) - boost / a)
 
 
@@ -66,8 +72,12 @@ def _redraw(key: PRNGKeyArray, energy: Callable, discrete: Sites, name: str, val
 
     def entry(flat: Array, turn: tuple[Array, Array]) -> tuple[Array, None]:
         index, key = turn
-        options = jax.vmap(lambda value: flat.at[index].set(value))(jnp.arange(values, dtype=flat.dtype))
-        energies = jax.vmap(lambda option: energy(discrete | {name: option.reshape(site.shape)}))(options)
+        options = jax.vmap(lambda value: flat.at[index].set(value))(
+            jnp.arange(values, dtype=flat.dtype)
+        )
+        energies = jax.vmap(lambda option: energy(discrete | {name: option.reshape(site.shape)}))(
+            options
+        )
         return options[jax.random.categorical(key, -energies)], None
 
     turns = jnp.arange(site.size), jax.random.split(key, site.size)
@@ -106,7 +116,10 @@ class NUTS(Kernel):
     def _sampler(self, key: PRNGKeyArray, energy: Callable, free: Sites, warmup: int) -> tuple:
         """A fresh NumPyro state at `free`, and the function that advances it."""
         init, sample = hmc(energy, algo="NUTS")
-        settings = {name: getattr(self, name) for name in ("step_size", "target_accept_prob", "max_tree_depth")}
+        settings = {
+            name: getattr(self, name)
+            for name in ("step_size", "target_accept_prob", "max_tree_depth")
+        }
         return init(free, warmup, rng_key=key, **settings), sample
 
     def _state(self, key: PRNGKeyArray, corpus: Corpus, prior: Prior, position: Position) -> State:
@@ -127,7 +140,9 @@ class NUTS(Kernel):
         return complete(key, corpus, prior, sites).replace(extra=position)
 
     @partial(jax.jit, static_argnums=0)
-    def start(self, key: PRNGKeyArray, corpus: Corpus, prior: Prior, sites: Sites | None = None) -> State:
+    def start(
+        self, key: PRNGKeyArray, corpus: Corpus, prior: Prior, sites: Sites | None = None
+    ) -> State:
         """The first state. Any `sites` are those of ``non_centred(model)``."""
         seed_key, hmc_key, key = jax.random.split(key, 3)
         model = handlers.seed(non_centred(self.model), seed_key)
@@ -141,8 +156,12 @@ class NUTS(Kernel):
                 ranges.append((name, len(site["fn"].enumerate_support(expand=False))))
             else:
                 free[name] = dist.biject_to(site["fn"].support).inv(site["value"])
-        first, _ = self._sampler(hmc_key, partial(self._energy, corpus, prior, discrete), free, self.warmup)
-        return self._state(key, corpus, prior, Position(first, discrete, tuple(ranges), self.warmup))
+        first, _ = self._sampler(
+            hmc_key, partial(self._energy, corpus, prior, discrete), free, self.warmup
+        )
+        return self._state(
+            key, corpus, prior, Position(first, discrete, tuple(ranges), self.warmup)
+        )
 
     def step(
         self,
@@ -164,10 +183,14 @@ class NUTS(Kernel):
         energy, discrete = partial(self._energy, corpus, prior), position.discrete
         for number, (name, values) in enumerate(position.ranges):
             site_key = jax.random.fold_in(tree_key, number)
-            discrete = _redraw(site_key, partial(energy, free=position.hmc.z), discrete, name, values)
+            discrete = _redraw(
+                site_key, partial(energy, free=position.hmc.z), discrete, name, values
+            )
 
         # The words and the tree have moved, so the cached energy and gradient are computed afresh.
-        fresh, sample = self._sampler(hmc_key, partial(energy, discrete), position.hmc.z, position.warmup)
+        fresh, sample = self._sampler(
+            hmc_key, partial(energy, discrete), position.hmc.z, position.warmup
+        )
         adaptation = position.hmc.adapt_state._replace(rng_key=fresh.adapt_state.rng_key)
         carried = {"i": position.hmc.i, "mean_accept_prob": position.hmc.mean_accept_prob}
         moved = sample(fresh._replace(adapt_state=adaptation, **carried))

@@ -11,11 +11,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jhdbm import random
+from jhdbm.hdp.conjugate import expected_tables, log_evidence, normalised
+from jhdbm.hdp.summary import Nodes, Summary
 from jhdbm.precision import full_precision
-from jhdbm.hdp.conjugate import expected_tables, log_evidence
-from jhdbm.hdp.summary import Nodes, Summary, normalised
 
-FOLD_IN_PASSES = 40
+FOLD_IN_PASSES = 20
 
 
 def child_base(concentration: Array, weights: Array, mass: Array) -> Array:
@@ -25,7 +25,9 @@ def child_base(concentration: Array, weights: Array, mass: Array) -> Array:
 
 @jax.jit
 @full_precision
-def topic_counts(tree: Summary, counts: Float[ArrayLike, "*batch words"]) -> Float[Array, "*batch topics"]:
+def topic_counts(
+    tree: Summary, counts: Float[ArrayLike, "*batch words"]
+) -> Float[Array, "*batch topics"]:
     """Share each document's word counts among the topics, by EM under the root's prior."""
     counts = jnp.asarray(counts, tree.topics.dtype)
     base = tree.concentrations["alpha1"] * tree.levels["root"].weights[0]
@@ -49,7 +51,9 @@ class NewClass(NamedTuple):
 
     def document_base(self, tree: Summary) -> Float[Array, "*classes topics"]:
         """The Dirichlet parameters of a new document of the class, averaged over its homes."""
-        bases = child_base(tree.concentrations["alpha1"], normalised(self.posterior), self.posterior.sum(-1))
+        bases = child_base(
+            tree.concentrations["alpha1"], normalised(self.posterior), self.posterior.sum(-1)
+        )
         return jnp.sum(jnp.exp(self.log_home)[..., None] * bases, -2)
 
 
@@ -62,7 +66,10 @@ def unseen_class(tree: Summary) -> NewClass:
 
 
 def new_classes(
-    tree: Summary, examples: Float[Array, "examples topics"], ids: Int[Array, " examples"], count: int
+    tree: Summary,
+    examples: Float[Array, "examples topics"],
+    ids: Int[Array, " examples"],
+    count: int,
 ) -> NewClass:
     """The posterior of `count` classes, from their examples' `topic_counts`."""
     prior = unseen_class(tree)
@@ -75,7 +82,9 @@ def new_classes(
 def draw_weights(key: PRNGKeyArray, new: NewClass, count: int) -> Float[Array, "count topics"]:
     """Draws of one new class's topic weights."""
     home_key, key = jax.random.split(key)
-    return random.dirichlet(key, new.posterior[jax.random.categorical(home_key, new.log_home, shape=(count,))])
+    return random.dirichlet(
+        key, new.posterior[jax.random.categorical(home_key, new.log_home, shape=(count,))]
+    )
 
 
 def draw_words(

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Real
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Int
 from numpyro.distributions import Distribution
 
@@ -27,7 +29,7 @@ class Gamma:
 
 
 #: A fixed value, a Gamma prior, or (under NUTS) any NumPyro distribution on the positive numbers.
-Concentration = float | Gamma | Distribution
+Concentration: TypeAlias = float | Gamma | Distribution
 CONCENTRATIONS = "alpha1", "alpha2", "alpha3", "gamma", "beta", "eta", "zeta"
 
 
@@ -109,6 +111,26 @@ def levels(corpus: Corpus, prior: Prior) -> list[Level]:
     return [root, Level("superclasses", prior.max_superclasses, "alpha3"), classes, documents]
 
 
+def check_ids(corpus: Corpus, prior: Prior, start: dict[str, Array] | None = None) -> None:
+    """Refuse ids that are out of range, which JAX's indexing would clamp without a word."""
+    slots = {level.link: above.size for above, level in pairwise(levels(corpus, prior))}
+    ids = [
+        ("words", corpus.words, -1, corpus.vocabulary),
+        ("labels", corpus.labels, -1, corpus.classes),
+    ]
+    ids += [("parents", corpus.parents, -1, prior.max_superclasses)]
+    ids += [
+        (name, values, 0, slots[name]) for name, values in (start or {}).items() if name in slots
+    ]
+    for name, values, least, count in ids:
+        if values is None or isinstance(values, jax.core.Tracer):
+            continue
+        if (low := np.min(values)) < least or np.max(values) >= count:
+            raise ValueError(
+                f"Expected {name} from {least} to {count - 1}, got {low} to {np.max(values)}."
+            )
+
+
 def parents_of(level: Level, sites: dict[str, Array]) -> Int[Array, " size"]:
     """The node of the level above that each node hangs from."""
     return jnp.zeros(level.size, jnp.int32) if level.link is None else sites[level.link]
@@ -117,5 +139,7 @@ def parents_of(level: Level, sites: dict[str, Array]) -> Int[Array, " size"]:
 def base_of(tree: list[Level], depth: int, sites: dict[str, Array]) -> Array:
     """The Dirichlet parameters of every node of ``tree[depth]``."""
     level, topics = tree[depth], len(sites["topics"])
-    above = sites[tree[depth - 1].name] if level.name != "root" else jnp.full((1, topics), 1 / topics)
+    above = (
+        sites[tree[depth - 1].name] if level.name != "root" else jnp.full((1, topics), 1 / topics)
+    )
     return sites[level.concentration] * above[parents_of(level, sites)]

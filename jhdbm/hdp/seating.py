@@ -22,7 +22,9 @@ class Slots(NamedTuple):
     def add(self, slot: Array, tables: Array, sign: Array | int = 1) -> "Slots":
         """With one child (or several) added, or with `sign` -1 taken away."""
         sign = jnp.asarray(sign, self.sizes.dtype)
-        return Slots(self.sizes.at[slot].add(sign), self.tables.at[slot].add(sign[..., None] * tables))
+        return Slots(
+            self.sizes.at[slot].add(sign), self.tables.at[slot].add(sign[..., None] * tables)
+        )
 
     def log_choice(self, tables: Array, base: Array, share: Array) -> Float[Array, " slots"]:
         """Unnormalised log probabilities of each slot for a child with these tables."""

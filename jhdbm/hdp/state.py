@@ -6,12 +6,12 @@ from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 from numpyro.distributions import Distribution
 
+from jhdbm.hdp.conjugate import normalised
 from jhdbm.hdp.corpus import Corpus
 from jhdbm.hdp.prior import Concentration, Gamma, Prior, base_of, levels, parents_of
 from jhdbm.hdp.seating import Slots, tally
 from jhdbm.hdp.tokens import draw_topics
-from jhdbm.random import dirichlet, histogram, table_counts
-
+from jhdbm.random import histogram, table_counts
 
 Sites = dict[str, Array]
 
@@ -55,8 +55,18 @@ def starting_value(setting: Concentration, diffuse: float | None = None) -> Arra
     return jnp.asarray(setting.mean if isinstance(setting, Distribution) else setting, float)
 
 
+def _seed_topics(key: PRNGKeyArray, corpus: Corpus, count: int) -> Array:
+    """Each topic as a noisy blend of one document and the whole corpus, so that they differ."""
+    order_key, noise_key = jax.random.split(key)
+    slots = corpus.by_row(jnp.minimum(jax.random.permutation(order_key, corpus.documents), count))
+    totals = jnp.zeros((count + 1, corpus.vocabulary), jnp.int32)
+    totals = count_tokens(totals, jnp.where(corpus.words >= 0, slots[:, None], -1), corpus.words, 1)
+    blend = normalised(totals[:count]) + normalised(totals.sum(0) + 1)
+    return normalised(blend * jax.random.exponential(noise_key, blend.shape))
+
+
 def starting_sites(key: PRNGKeyArray, corpus: Corpus, prior: Prior) -> Sites:
-    """Even weights, random topics, and one super-class.
+    """Even weights, seeded topics, and one super-class.
 
     Inferred concentrations start high. Sparse weights would lock in the first random assignment
     of topics, whereas high concentrations fall as the topics take shape.
@@ -66,7 +76,7 @@ def starting_sites(key: PRNGKeyArray, corpus: Corpus, prior: Prior) -> Sites:
     diffuse = {"alpha1": topics / 4, "alpha2": topics, "gamma": topics}
     names = ["beta", *(name for level in tree for name in (level.concentration, level.seating))]
     sites = {n: starting_value(getattr(prior, n), diffuse.get(n)) for n in names if n is not None}
-    sites["topics"] = dirichlet(topic_key, jnp.ones((topics, corpus.vocabulary)))
+    sites["topics"] = _seed_topics(topic_key, corpus, topics)
     for level in tree[:-1]:
         sites[level.name] = jnp.full((level.size, topics), 1 / topics, float)
     for level in tree:
@@ -113,5 +123,7 @@ def recount(key: PRNGKeyArray, state: State, prior: Prior, assignments: Array) -
 def complete(key: PRNGKeyArray, corpus: Corpus, prior: Prior, sites: Sites) -> State:
     """The state whose topics and tables are drawn given every site, the documents' included."""
     topic_key, key = jax.random.split(key)
-    topics = draw_topics(topic_key, corpus.by_row(sites["documents"]), sites["topics"], corpus.words)
+    topics = draw_topics(
+        topic_key, corpus.by_row(sites["documents"]), sites["topics"], corpus.words
+    )
     return recount(key, unvisited(corpus, prior, sites), prior, topics)

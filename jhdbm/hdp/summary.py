@@ -5,10 +5,9 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jhdbm.hdp.conjugate import expected_tables
+from jhdbm.hdp.conjugate import expected_tables, normalised
 from jhdbm.hdp.prior import CONCENTRATIONS, Prior, base_of, levels, parents_of
 from jhdbm.hdp.state import State
-from jhdbm.random import FLOOR
 
 
 class Nodes(struct.PyTreeNode):
@@ -39,11 +38,6 @@ class Summary(struct.PyTreeNode):
         """With the named concentrations multiplied by these factors."""
         changed = {name: factor * self.concentrations[name] for name, factor in factors.items()}
         return self.replace(concentrations=self.concentrations | changed)
-
-
-def normalised(counts: Array) -> Array:
-    """Rows scaled to sum to one."""
-    return counts / jnp.maximum(counts.sum(-1, keepdims=True), FLOOR)
 
 
 @jax.jit

@@ -1,32 +1,75 @@
-"""Moves on whole topics. Token by token, a topic is slow to be born and a duplicate slower to die."""
+"""Moves on whole topics, which token by token are slow to be born and slower to die."""
+
+from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+from jax.scipy.special import entr
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jhdbm.hdp.conjugate import log_evidence, log_rising
+from jhdbm.hdp.conjugate import log_evidence, log_rising, normalised
 from jhdbm.hdp.prior import Prior, base_of, levels
 from jhdbm.hdp.state import State, count_tokens, recount
-from jhdbm.hdp.summary import normalised
 from jhdbm.random import FLOOR, histogram, log_gamma
 
 
 def _word_evidence(topic_words: Array, state: State) -> Array:
-    return log_evidence(topic_words, jnp.full(topic_words.shape[-1], state.sites["beta"] / topic_words.shape[-1]))
+    return log_evidence(
+        topic_words, jnp.full(topic_words.shape[-1], state.sites["beta"] / topic_words.shape[-1])
+    )
+
+
+def _pair_off(key: PRNGKeyArray, count: int) -> Int[Array, " topics"]:
+    """A random partner for each slot. One that is left over is its own."""
+    slots = jnp.arange(count, dtype=jnp.int32)
+    order = jax.random.permutation(key, slots)
+    return slots.at[order].set(order[jnp.minimum(slots ^ 1, count - 1)])
+
+
+def _accept(key: PRNGKeyArray, gain: Float[Array, "*rows topics"], partner: Array) -> Array:
+    """One Metropolis decision for each pair, from the gains of its two slots."""
+    slack = jax.random.exponential(key, gain.shape)[
+        ..., jnp.minimum(jnp.arange(len(partner)), partner)
+    ]
+    return gain + gain[..., partner] > -slack
+
+
+def swap(key: PRNGKeyArray, state: State, prior: Prior) -> Int[Array, "rows width"]:
+    """Pair the topics at random, and offer each document to exchange each pair's tokens.
+
+    When alpha1 is small a document's tokens hold one another in place, and can only move together.
+    """
+    pair_key, accept_key = jax.random.split(key)
+    corpus, old, partner = state.corpus, state.assignments, _pair_off(pair_key, prior.max_topics)
+    base, log_topics = (
+        base_of(levels(corpus, prior), -1, state.sites),
+        jnp.log(jnp.maximum(state.sites["topics"], FLOOR)),
+    )
+    change = jnp.where(
+        old >= 0, log_topics[partner[old], corpus.words] - log_topics[old, corpus.words], 0
+    )
+    by_topic = jax.vmap(partial(jax.ops.segment_sum, num_segments=len(partner)))(change, old)
+    counts = corpus.by_document(histogram(old, len(partner)))
+    gain = (
+        corpus.by_document(by_topic)
+        + log_rising(base[:, partner], counts)
+        - log_rising(base, counts)
+    )
+    accept = jnp.take_along_axis(corpus.by_row(_accept(accept_key, gain, partner)), old, 1)
+    return jnp.where(accept & (old >= 0), partner[old], old)
 
 
 def redivide(key: PRNGKeyArray, state: State, prior: Prior) -> State:
-    """Pair the topic slots at random, and offer each pair a new division of its tokens.
+    """After a `swap`, pair the topic slots again and offer each pair a new division of its tokens.
 
     A Dirichlet's division of a pair's weight is independent of that weight. So the proposal can be
     the prior's own, drawn from the root down to the tokens, and Metropolis' ratio is that of the
     words' evidence. The prior often gives one slot everything, so pairs both split and merge.
     The topics are summed out, and must be redrawn afterwards.
     """
-    pair_key, token_key, accept_key, table_key, *level_keys = jax.random.split(key, 8)
-    corpus, tree, slots = state.corpus, levels(state.corpus, prior), jnp.arange(prior.max_topics)
-    order = jax.random.permutation(pair_key, slots)
-    partner = slots.at[order].set(order[jnp.minimum(slots ^ 1, len(slots) - 1)]).astype(jnp.int32)
+    swap_key, pair_key, token_key, accept_key, table_key, *level_keys = jax.random.split(key, 9)
+    corpus, tree = state.corpus, levels(state.corpus, prior)
+    old, partner = swap(swap_key, state, prior), _pair_off(pair_key, prior.max_topics)
 
     sites = dict(state.sites)
     for depth, level in enumerate(tree):
@@ -34,17 +77,36 @@ def redivide(key: PRNGKeyArray, state: State, prior: Prior) -> State:
         share = jax.nn.sigmoid(gammas - gammas[:, partner])
         if level.name != "documents":
             sites[level.name] = share * (sites[level.name] + sites[level.name][:, partner])
-    old = state.assignments
     stay = jax.random.bernoulli(token_key, jnp.take_along_axis(corpus.by_row(share), old, 1))
     new = jnp.where(stay | (old < 0), old, partner[old])
 
-    totals = count_tokens(jnp.zeros_like(state.topic_words), new, corpus.words, 1)
-    gain = _word_evidence(totals, state) - _word_evidence(state.topic_words, state)
-    slack = jax.random.exponential(accept_key, slots.shape)[jnp.minimum(slots, partner)]
-    accept = gain + gain[partner] > -slack
+    def evidence(assignments: Array) -> Array:
+        zero = jnp.zeros_like(state.topic_words)
+        return _word_evidence(count_tokens(zero, assignments, corpus.words, 1), state)
+
+    accept = _accept(accept_key, evidence(new) - evidence(old), partner)
     for level in tree[:-1]:
         sites[level.name] = jnp.where(accept, sites[level.name], state.sites[level.name])
     return recount(table_key, state.replace(sites=sites), prior, jnp.where(accept[old], new, old))
+
+
+def _division_entropy(state: State, weights: Array, partner: Array) -> Float[Array, " topics"]:
+    """For each topic, the entropy of its tokens' choices between it and its partner.
+
+    Two topics can share their tokens out in many ways, and the state shows only one. Without
+    this allowance, topics that merely overlap would look worse than their union.
+    """
+    corpus, own = state.corpus, state.assignments
+    smoothed = state.topic_words + state.sites["beta"] / corpus.vocabulary
+
+    def mass(topics: Array, held_out: int) -> Array:
+        in_document = jnp.take_along_axis(corpus.by_row(weights), topics, 1) - held_out
+        in_topic = (smoothed[topics, corpus.words] - held_out) / smoothed.sum(1)[topics]
+        return jnp.maximum(in_document * in_topic, FLOOR)
+
+    ours, theirs = mass(own, 1), mass(partner[own], 0)
+    share = ours / (ours + theirs)
+    return jax.ops.segment_sum((entr(share) + entr(1 - share)).ravel(), own.ravel(), len(partner))
 
 
 @jax.jit
@@ -74,6 +136,10 @@ def merge_duplicates(key: PRNGKeyArray, state: State, prior: Prior) -> State:
     rank = jnp.argsort(jnp.argsort(gain))
     best = rank.at[other].max(rank)
     target = jnp.where((gain > 0) & (rank == best) & (rank == best[other]), other, slots)
+    partner = target.at[jnp.where(target != slots, target, len(slots))].set(slots, mode="drop")
+    entropy = _division_entropy(state, (base + uses).T, partner)
+    # The whole allowance would keep swarms of tiny topics alive; none merges real ones.
+    target = jnp.where(gain > (entropy + entropy[partner]) / 2, target, slots)
     merge = jax.nn.one_hot(target, len(slots))
     sites = state.sites | {level.name: state.sites[level.name] @ merge for level in tree[:-1]}
     assignments = jnp.where(state.assignments >= 0, target[state.assignments], -1).astype(jnp.int32)

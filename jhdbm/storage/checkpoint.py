@@ -51,10 +51,12 @@ def load(path: str | os.PathLike, recipe: Recipe | None = None) -> Any:
     if not exists(path):
         raise FileNotFoundError(f"Expected a folder written by jhdbm.save, found none at {path}.")
     try:
-        with _manager(path, read_only=True) as manager:
+        with _manager(path, create=False) as manager:
             wanted = args.Composite(header=args.JsonRestore(), arrays=args.PyTreeRestore())
             saved = manager.restore(manager.latest_step(), args=wanted)
     except Exception as error:  # Orbax and TensorStore raise many kinds, Exception itself included.
-        raise ValueError(f"The save at {path} is damaged; restore it from a copy. {error}") from error
+        raise ValueError(
+            f"The save at {path} is damaged; restore it from a copy. {error}"
+        ) from error
     arrays = {name: np.asarray(array) for name, array in saved.arrays.items()}
     return layout.put_together(saved.header, arrays, recipe)

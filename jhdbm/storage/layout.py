@@ -63,13 +63,15 @@ def take_apart(item: Model | State) -> tuple[dict, dict[str, np.ndarray]]:
         "rows": item.rows if isinstance(item, State) else 1,
         "partly_labelled": "zeta" in concentrations,
         "fitted": pieces.encode(jax.tree.unflatten(structure, range(len(leaves)))),
-        "fitted_keys": [str(jax.random.key_impl(a)) if k else None for a, k in zip(leaves, typed, strict=True)],
+        "fitted_keys": [
+            str(jax.random.key_impl(a)) if k else None for a, k in zip(leaves, typed, strict=True)
+        ],
     }
     try:
         pieces.decode(header["fitted"])
     except pieces.CustomPiece:
         raise ValueError(
-            f"Expected the front end's fit to give arrays in dicts, lists or tuples, got {structure}."
+            f"Expected the front end to fit arrays in dicts, lists or tuples, got {structure}."
         ) from None
     arrays = _named(item.replace(fitted=None))
     for index, leaf in enumerate(leaves):
@@ -79,7 +81,9 @@ def take_apart(item: Model | State) -> tuple[dict, dict[str, np.ndarray]]:
     return header, arrays
 
 
-def put_together(header: dict, arrays: dict[str, np.ndarray], recipe: Recipe | None) -> Model | State:
+def put_together(
+    header: dict, arrays: dict[str, np.ndarray], recipe: Recipe | None
+) -> Model | State:
     """The inverse of `take_apart`."""
     if header["format"] > FORMAT:
         raise ValueError(

@@ -19,7 +19,7 @@ _BUILT_IN: dict[str, Any] = {
             *(dbm.Bernoulli, dbm.Categorical, dbm.Gaussian, dbm.Multinomial, dbm.Spin),
             *(dbm.Infer, dbm.Contrastive, dbm.Persistent, dbm.Tempered, dbm.Sparsity, dbm.adam),
             dbm.Upward,
-*(hdp.Prior, hdp.Gamma, hdp.Gibbs, hdp.NUTS, hdp.model),
+            *(hdp.Prior, hdp.Gamma, hdp.Gibbs, hdp.NUTS, hdp.model),
             *(objectives.Greedy, objectives.Likelihood, objectives.Conditional),
             *(words.BottomUp, words.Joint),
         )

@@ -19,7 +19,7 @@ def test_new_classes_are_learned_from_one_example():
     assert evaluate.one_shot_error(partial(jhdbm.score, tiny.model()), tasks).mean < 0.1
 
 
-def test_scores_are_ratios_against_an_unseen_class():
+def test_scores_are_ratios_against_a_background():
     scores = np.asarray(jhdbm.score(tiny.model(), EXAMPLES, NEW, QUERIES))
     own = TRUTH[:, None] == NEW
     assert scores[own].mean() > 0 > scores[~own].mean()
@@ -28,7 +28,9 @@ def test_scores_are_ratios_against_an_unseen_class():
 def test_columns_follow_sorted_labels_and_rows_stand_alone():
     model = tiny.model()
     scores = jhdbm.score(model, EXAMPLES, [0, 1, 2], QUERIES)
-    assert_allclose(jhdbm.score(model, EXAMPLES, ["c", "b", "a"], QUERIES), scores[:, ::-1], atol=1e-3)
+    assert_allclose(
+        jhdbm.score(model, EXAMPLES, ["c", "b", "a"], QUERIES), scores[:, ::-1], atol=1e-3
+    )
     alone = jhdbm.score(model, EXAMPLES.tolist(), [-4, 10, 999], QUERIES[299:].astype(float))
     assert_allclose(alone, scores[299:], atol=1e-3)
 
@@ -65,7 +67,9 @@ def test_bad_training_data_is_explained(x, labels, message):
         jhdbm.fit(KEY, x, labels, RECIPE)
 
 
-@pytest.mark.parametrize(("queries", "message"), [(QUERIES[0], r"x\[None\]"), (2 * QUERIES, "0 to 2")])
+@pytest.mark.parametrize(
+    ("queries", "message"), [(QUERIES[0], r"x\[None\]"), (2 * QUERIES, "0 to 2")]
+)
 def test_bad_queries_are_explained(queries, message):
     with pytest.raises(ValueError, match=message):
         jhdbm.score(tiny.model(), EXAMPLES, NEW, queries)

@@ -63,12 +63,17 @@ def test_masked_rows_change_nothing(phase):
     state, mask = tiny.history()[phase], np.arange(32) < 20
     junk = Batch(np.where(mask[:, None], BATCH.x, np.nan), np.where(mask, ROWS, 0), mask)
     assert same(step(state, junk)[0], step(state, BATCH._replace(mask=mask))[0])
-    assert same(step(state, junk._replace(mask=mask & False))[0], state.replace(step=state.step + 1))
+    assert same(
+        step(state, junk._replace(mask=mask & False))[0], state.replace(step=state.step + 1)
+    )
 
 
 def test_running_totals_equal_a_recount():
     chain = tiny.history()[-1].chain
-    topic_words, class_tables = np.zeros_like(chain.topic_words), np.zeros_like(chain.classes.tables)
+    topic_words, class_tables = (
+        np.zeros_like(chain.topic_words),
+        np.zeros_like(chain.classes.tables),
+    )
     np.add.at(topic_words, (chain.assignments, chain.corpus.words), 1)
     np.add.at(class_tables, chain.corpus.labels, chain.tables)
     assert_array_equal(chain.topic_words, topic_words)
@@ -87,7 +92,9 @@ def test_scan_and_vmap_over_rates_and_penalties():
 
     def run(rate, weight):
         state = jhdbm.init(KEY, X, LABELS, recipe, learning_rate=rate, penalty_weight=weight)
-        end, _ = jax.lax.scan(lambda s, _: jhdbm.train_step(KEY, s, BATCH, recipe), state, length=20)
+        end, _ = jax.lax.scan(
+            lambda s, _: jhdbm.train_step(KEY, s, BATCH, recipe), state, length=20
+        )
         before, after = state.learner.params, end.learner.params
         return jnp.abs(after.weights[0] - before.weights[0]).max(), after.offsets[1].mean()
 
@@ -102,7 +109,7 @@ def test_equal_presets_hash_equal():
 
 def test_joint_words_follow_their_enumerated_target():
     oracle = Oracle("deep", strength=1.0)
-    params, below, prior = oracle.params, np.array([1.0, 0.3]), np.array([0.2, 0.5, 0.3])
+    params, below, prior = oracle.params, np.float32([1.0, 0.3]), np.array([0.2, 0.5, 0.3])
     rest = oracle.biases[2] + expit(oracle.biases[1]) @ oracle.weights[1]
 
     def mass(pair):

@@ -59,6 +59,7 @@ def test_a_custom_piece_is_named_and_its_fit_is_kept(tmp_path):
     assert same(jhdbm.features(loaded, X), jhdbm.features(model, X))
 
 
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 def test_a_failed_save_keeps_the_one_before_and_other_files(tmp_path, monkeypatch):
     def fail(*args, **kwargs):
         raise OSError("No space left on device")

@@ -28,12 +28,15 @@ def _standard(unit):
 
 def _states(unit):
     """Every state, and the log of the volume that each stands for."""
+
     def product(values, repeat):
         return np.array(list(itertools.product(values, repeat=repeat)), float)
 
     if isinstance(unit, Gaussian):
         loc, scale = _standard(unit)
-        return loc + scale * product(GRID, unit.size), np.log(0.5 * scale * np.ones(unit.size)).sum()
+        return loc + scale * product(GRID, unit.size), np.log(
+            0.5 * scale * np.ones(unit.size)
+        ).sum()
     if isinstance(unit, Multinomial):
         return product(np.eye(unit.size), unit.draws).sum(1), 0
     if isinstance(unit, Categorical):
@@ -83,7 +86,9 @@ class Oracle:
         return np.exp(log_p - logsumexp(log_p))
 
     def draw(self, count, seed=0):
-        rows = np.random.default_rng(seed).choice(len(self.layers[0]), count, p=self.probabilities())
+        rows = np.random.default_rng(seed).choice(
+            len(self.layers[0]), count, p=self.probabilities()
+        )
         return [layer[rows] for layer in self.layers]
 
     def statistics(self, layers):

@@ -12,7 +12,10 @@ KEY = jax.random.key(0)
 def test_a_convolution_is_the_dense_model_with_tied_weights(image, window, stride):
     coupling, rng = dbm.Convolution(image, 2, window, stride), np.random.default_rng(0)
     units = [Bernoulli(int(np.prod(image))), Bernoulli(int(np.prod(coupling.output))), Bernoulli(3)]
-    kernel, upper = rng.normal(size=(window, window, image[2], 2)), rng.normal(size=(units[1].size, 3))
+    kernel, upper = (
+        rng.normal(size=(window, window, image[2], 2)),
+        rng.normal(size=(units[1].size, 3)),
+    )
     dense = np.zeros((*image, *coupling.output))
     for i, j in np.ndindex(coupling.output[:2]):
         dense[i * stride : i * stride + window, j * stride : j * stride + window, :, i, j] = kernel
@@ -38,7 +41,9 @@ def test_a_convolutional_model_learns():
     coupling = dbm.Convolution((4, 4, 1), filters=2, window=4)
     start = dbm.init(KEY, [Bernoulli(16), Bernoulli(2)], x, couplings=[coupling])
     end = dbm.fit(KEY, x, start, epochs=100, progress=False).params
-    before, after = (dbm.log_prob_bound(p, x, dbm.exact_log_partition(p)).mean() for p in (start, end))
+    before, after = (
+        dbm.log_prob_bound(p, x, dbm.exact_log_partition(p)).mean() for p in (start, end)
+    )
     assert after > before + 2
 
 

@@ -40,7 +40,10 @@ def test_free_energy_of_one_hidden_layer_is_exact(units):
 def test_bound_never_falls_and_never_exceeds_log_p(layout, float64):
     oracle = Oracle(layout, strength=1.0)
     energies = np.array(
-        [dbm.free_energy(oracle.params, oracle.visible, iterations=n, tolerance=0) for n in (0, 1, 2, 3, 30)]
+        [
+            dbm.free_energy(oracle.params, oracle.visible, iterations=n, tolerance=0)
+            for n in (0, 1, 2, 3, 30)
+        ]
     )
     assert np.all(np.diff(energies, axis=0) <= 1e-10)
     assert np.all(energies >= oracle.free_energy - 1e-10)
@@ -78,7 +81,11 @@ def test_any_leading_axes_and_vmap_over_models():
     layers = first.draw(6)
 
     def outputs(params, layers):
-        return dbm.energy(params, layers), dbm.free_energy(params, layers[0]), dbm.mean_field(params, layers[0]).means[2]
+        return (
+            dbm.energy(params, layers),
+            dbm.free_energy(params, layers[0]),
+            dbm.mean_field(params, layers[0]).means[2],
+        )
 
     flat = outputs(second.params, layers)
     mapped = jax.vmap(outputs, (0, None))(both, layers)
@@ -93,7 +100,9 @@ def test_any_leading_axes_and_vmap_over_models():
 
 @pytest.mark.parametrize("depth", [1, 2])
 def test_saturated_units_stay_finite(depth):
-    params = dbm.from_arrays([Bernoulli(1)] * (depth + 1), [[[100.0]]] * depth, [[0.0]] * (depth + 1))
+    params = dbm.from_arrays(
+        [Bernoulli(1)] * (depth + 1), [[[100.0]]] * depth, [[0.0]] * (depth + 1)
+    )
     value, grads = jax.value_and_grad(dbm.free_energy)(params, jnp.ones(1))
     assert value == pytest.approx(-100 * depth)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(grads))

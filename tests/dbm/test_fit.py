@@ -17,7 +17,9 @@ def fit(*args, **options):
 
 def patterns(rows=400):
     rng = np.random.default_rng(0)
-    return np.repeat(np.eye(4, dtype=bool), 3, 1)[rng.integers(4, size=rows)] ^ (rng.random((rows, 12)) < 0.02)
+    return np.repeat(np.eye(4, dtype=bool), 3, 1)[rng.integers(4, size=rows)] ^ (
+        rng.random((rows, 12)) < 0.02
+    )
 
 
 def likelihood(params, x):
@@ -52,7 +54,10 @@ def test_greedy_pretraining_reaches_the_top_layer_under_vmap():
         clean = np.repeat(np.eye(4), 3, 1)
         top = np.asarray(dbm.mean_field(params, clean).means[-1])
         assert np.abs(top[:, None] - top).sum(-1)[np.triu_indices(4, 1)].min() > 1
-        assert dbm.reconstruction_error(params, x).mean() < dbm.reconstruction_error(start, x).mean() / 3
+        assert (
+            dbm.reconstruction_error(params, x).mean()
+            < dbm.reconstruction_error(start, x).mean() / 3
+        )
 
 
 def test_a_middle_layer_gets_the_average_of_its_inputs_in_the_stack():
@@ -72,7 +77,9 @@ def test_input_types_give_one_result(convert):
     assert_same(fit(convert(x), UNITS, 2).params, fit(x, UNITS, 2).params)
 
 
-@pytest.mark.parametrize(("bad", "message"), [(255, "0 to 255.*divide"), (-1, "-1 to 1"), (np.nan, "1 NaN")])
+@pytest.mark.parametrize(
+    ("bad", "message"), [(255, "0 to 255.*divide"), (-1, "-1 to 1"), (np.nan, "1 NaN")]
+)
 def test_bad_values_are_named(bad, message):
     with pytest.raises(ValueError, match=message):
         fit([[0, bad], [1, 0]], [Bernoulli(2), Bernoulli(1)])
@@ -108,7 +115,9 @@ def test_every_row_is_used_once_an_epoch(rows):
 
 def test_sample_weights_set_the_distribution():
     x, weights = np.array([[0], [1]] * 5), np.array([1, 9] * 5)
-    params = fit(x, [Bernoulli(1), Bernoulli(1)], 500, 2, sample_weights=weights, learning_rate=0.01).params
+    params = fit(
+        x, [Bernoulli(1), Bernoulli(1)], 500, 2, sample_weights=weights, learning_rate=0.01
+    ).params
     assert np.exp(likelihood(params, x[1])) == pytest.approx(0.9, abs=0.03)
 
 
@@ -122,7 +131,13 @@ def test_resuming_equals_an_unbroken_run():
 def test_divergence_names_the_step_and_keeps_the_last_good_state():
     x = np.random.default_rng(0).normal(size=(100, 4))
     with pytest.raises(Diverged, match=r"Step \d+ .*learning rate") as caught:
-        fit(x, [Gaussian(4, scale=1.0), Bernoulli(3)], 50, 10, method=dbm.Method(optimizer=optax.sgd(1e3)))
+        fit(
+            x,
+            [Gaussian(4, scale=1.0), Bernoulli(3)],
+            50,
+            10,
+            method=dbm.Method(optimizer=optax.sgd(1e3)),
+        )
     assert caught.value.state.step > 0
     assert loop.all_finite(caught.value.state.learner.params)
 

@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import optax
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
@@ -22,10 +23,15 @@ def test_means_solve_the_fixed_point_equations():
 @pytest.mark.parametrize("cap", [0, 1, 2])
 def test_residual_is_what_the_next_pass_changes(cap):
     oracle = Oracle("gaussian", strength=1.5)
-    now, then = (dbm.mean_field(oracle.params, oracle.visible, iterations=n, tolerance=0) for n in (cap, cap + 1))
+    now, then = (
+        dbm.mean_field(oracle.params, oracle.visible, iterations=n, tolerance=0)
+        for n in (cap, cap + 1)
+    )
     assert all(0 <= mean.min() <= mean.max() <= 1 for mean in now.means)
     assert now.iterations.max() == cap
-    assert_allclose(now.residual, np.abs(np.hstack(then.means) - np.hstack(now.means)).max(1), atol=1e-6)
+    assert_allclose(
+        now.residual, np.abs(np.hstack(then.means) - np.hstack(now.means)).max(1), atol=1e-6
+    )
 
 
 def test_a_row_does_not_depend_on_its_batch():
@@ -69,10 +75,21 @@ def test_a_trained_recognition_network_starts_nearer():
     oracle, key = Oracle("deep", strength=2.0), jax.random.key(0)
     x = oracle.draw(200)[0]
     params = dbm.with_recognition(key, oracle.params)
-    trained = dbm.fit(key, x, params, epochs=100, batch_size=50, progress=False).params
+
+    def network_only(rate):
+        labels = jax.tree.map(lambda _: False, params.replace(offsets=params.resting))
+        return optax.selective_transform(
+            optax.adam(rate),
+            freeze_mask=jax.tree.map(lambda _: True, labels).replace(
+                recognition=labels.recognition
+            ),
+        )
+
+    method = dbm.Method(dbm.Infer(50, 1e-5), optimizer=network_only)
+    trained = dbm.fit(key, x, params, 300, method=method, progress=False).params
 
     def first_residual(params):
         return dbm.mean_field(params, x, iterations=0).residual.mean()
 
-    assert first_residual(trained) < first_residual(trained.replace(recognition=None))
-    assert first_residual(trained) < first_residual(params) / 10
+    assert first_residual(params) == first_residual(oracle.params)
+    assert first_residual(trained) < first_residual(trained.replace(recognition=None)) / 3

@@ -24,7 +24,9 @@ def sgd_step(key, params, v, negative=dbm.Persistent(), chains=None, centre=Fals
 
 
 def exact_gradient(oracle, v, allowed=True, **options):
-    data = oracle.statistics(dbm.mean_field(oracle.params, v, tolerance=1e-6, **options).layers).mean(0)
+    data = oracle.statistics(
+        dbm.mean_field(oracle.params, v, tolerance=1e-6, **options).layers
+    ).mean(0)
     return data - oracle.probabilities(allowed) @ oracle.statistics(oracle.layers)
 
 
@@ -50,11 +52,15 @@ def test_that_gradient_is_the_gradient_of_the_bound():
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("negative", [dbm.Contrastive(60), dbm.Tempered(60, replicas=2, hottest=0.7)])
+@pytest.mark.parametrize(
+    "negative", [dbm.Contrastive(60), dbm.Tempered(60, replicas=2, hottest=0.7)]
+)
 def test_long_negative_phases_reach_the_exact_gradient(layout, negative):
     oracle = Oracle(layout, strength=0.4)
     v = oracle.draw(3)[0]
-    steps = jax.jit(jax.vmap(lambda key: sgd_step(key, oracle.params, v, negative)))(jax.random.split(KEY, 2000))
+    steps = jax.jit(jax.vmap(lambda key: sgd_step(key, oracle.params, v, negative)))(
+        jax.random.split(KEY, 2000)
+    )
     assert_mean(steps, exact_gradient(oracle, v))
 
 
@@ -68,7 +74,9 @@ def test_conditional_gradient_matches_enumeration():
 
 def test_centred_step_is_the_centred_gradient():
     oracle = Oracle("rbm")
-    plain, found = (np.asarray(sgd_step(KEY, oracle.params, oracle.visible, centre=c)) for c in (False, True))
+    plain, found = (
+        np.asarray(sgd_step(KEY, oracle.params, oracle.visible, centre=c)) for c in (False, True)
+    )
     (mu, lam), (dw, db, dc) = map(expit, oracle.biases), np.split(plain, [6, 9])
     dw = dw.reshape(3, 2) - np.outer(db, lam) - np.outer(mu, dc)
     assert_allclose(found, np.concatenate([dw.ravel(), db - dw @ lam, dc - mu @ dw]), atol=1e-5)
@@ -99,7 +107,9 @@ def test_weight_decay_and_max_norm():
 def test_sparsity_sets_the_activity():
     x = Oracle("rbm").draw(200)[0]
     method = dbm.Method(penalty=dbm.Sparsity(target=0.1, cost=1.0))
-    params = dbm.fit(KEY, x, [Bernoulli(3), Bernoulli(4)], 200, method=method, progress=False).params
+    params = dbm.fit(
+        KEY, x, [Bernoulli(3), Bernoulli(4)], 200, method=method, progress=False
+    ).params
     assert_allclose(dbm.mean_field(params, x).means[0].mean(0), 0.1, atol=0.02)
 
 

@@ -14,6 +14,7 @@ CHAINS, SWEEPS = 20_000, 100
 
 def assert_law(oracle, layers, probabilities):
     """Compare joint frequencies of the discrete layers, and moments of all."""
+
     def moments(layers):
         return np.hstack([oracle.statistics(layers), np.square(layers[0])])
 
@@ -44,7 +45,9 @@ def test_clamped_frequencies(layout, held):
     first = start(oracle)
     layers = dbm.gibbs(KEY, oracle.params, first, SWEEPS, clamp=[held])
     assert_array_equal(layers[held], first[held])
-    assert_law(oracle, layers, oracle.probabilities(np.all(oracle.layers[held] == first[held][0], 1)))
+    assert_law(
+        oracle, layers, oracle.probabilities(np.all(oracle.layers[held] == first[held][0], 1))
+    )
 
 
 def test_in_painting_follows_the_conditional():
@@ -58,8 +61,14 @@ def test_observables_are_averaged_along_chains():
     oracle = Oracle("spin")
     params = oracle.params
     _, means = dbm.observe(
-        KEY, params, start(oracle), lambda s: {"energy": dbm.energy(params, s), "up": s[0] > 0},
-        samples=10, burn_in=SWEEPS, thin=2, beta=0.5,
+        KEY,
+        params,
+        start(oracle),
+        lambda s: {"energy": dbm.energy(params, s), "up": s[0] > 0},
+        samples=10,
+        burn_in=SWEEPS,
+        thin=2,
+        beta=0.5,
     )
     p = oracle.probabilities(beta=0.5)
     assert_mean(means["energy"], p @ oracle.energy())
@@ -79,7 +88,9 @@ def test_tempering_crosses_between_modes_that_gibbs_cannot():
     negative = dbm.Tempered(replicas=6, hottest=0.1)
     zeros = (jnp.zeros((6 * count, 3)),) * 2
     chains, _ = jax.lax.scan(
-        lambda chains, key: (negative(key, params, chains, None)[0], None), zeros, jax.random.split(KEY, 400)
+        lambda chains, key: (negative(key, params, chains, None)[0], None),
+        zeros,
+        jax.random.split(KEY, 400),
     )
     assert_law(oracle, [layer[:count] for layer in chains], oracle.probabilities())
     assert dbm.gibbs(KEY, params, zeros, 400)[0].mean() < 0.01

@@ -9,10 +9,8 @@ import jax.numpy as jnp
 from numpyro import handlers
 
 from jhdbm import hdp, random
-from jhdbm.hdp import seating
-from jhdbm.hdp.prior import CONCENTRATIONS, base_of, levels
+from jhdbm.hdp.prior import CONCENTRATIONS
 from jhdbm.hdp.state import complete
-from jhdbm.hdp.tokens import draw_topics
 from tests.tolerance import assert_mean
 
 WORDS = jnp.zeros((6, 4), jnp.int32).at[0, 2:].set(-1)
@@ -92,7 +90,9 @@ def check(kernel, form, *, batch=None, chains=4000, steps=20):
         start_key, key = jax.random.split(key)
         first = exact_start(start_key, kernel, corpus, prior)
         last, _ = jax.lax.scan(advance, first, jax.random.split(key, steps))
-        return statistics(first.sites, first.corpus.words), statistics(last.sites, last.corpus.words)
+        return statistics(first.sites, first.corpus.words), statistics(
+            last.sites, last.corpus.words
+        )
 
     before, after = jax.jit(lambda keys: jax.lax.map(chain, keys))(
         jax.random.split(random.fast_key(jax.random.key(0)), chains)

@@ -23,15 +23,15 @@ def test_geweke_with_minibatches(form):
     geweke.check(hdp.Gibbs(refreshes=2), form, batch=2, steps=40)
 
 
-def test_geweke_with_whole_sweeps():
-    geweke.check(hdp.Gibbs(), "learned")
+def test_geweke_with_whole_sweeps_and_topic_moves():
+    geweke.check(hdp.Gibbs(redivide=1.0), "learned")
 
 
 def test_geweke_catches_a_broken_sampler(monkeypatch):
     """The fault is a common shortcut: one table for each topic in use."""
     monkeypatch.setattr(gibbs, "table_counts", lambda key, customers, _: jnp.minimum(customers, 1))
     with pytest.raises(AssertionError, match="times the tolerance"):
-        geweke.check(hdp.Gibbs(), "flat")
+        geweke.check(hdp.Gibbs(redivide=0), "flat")
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 40])
@@ -52,7 +52,11 @@ def test_each_tree_move_alone_reaches_the_enumerated_posterior(move):
     def log_mass(parents):
         totals = np.eye(3)[parents].T @ tables + base
         sizes = np.bincount(parents, minlength=3)
-        return special.gammaln(totals).sum() - special.gammaln(totals.sum(1)).sum() + special.gammaln(sizes + share).sum()
+        return (
+            special.gammaln(totals).sum()
+            - special.gammaln(totals.sum(1)).sum()
+            + special.gammaln(sizes + share).sum()
+        )
 
     def step(parents, key):
         counts, prior = jnp.asarray(tables), jnp.asarray(base)
@@ -78,7 +82,14 @@ def test_log_rising_is_accurate_at_every_scale():
 @pytest.mark.parametrize("method", ["sequential", "vectorized"])
 def test_runs_under_numpyro_with_several_chains(method):
     corpus, _ = hdp.from_counts([[2, 1], [0, 0], [0, 3]]).labelled(["b", "a", "b"])
-    mcmc = MCMC(hdp.Gibbs(), num_warmup=5, num_samples=20, num_chains=2, chain_method=method, progress_bar=False)
+    mcmc = MCMC(
+        hdp.Gibbs(),
+        num_warmup=5,
+        num_samples=20,
+        num_chains=2,
+        chain_method=method,
+        progress_bar=False,
+    )
     mcmc.run(KEY, corpus, prior=hdp.Prior(max_topics=4, max_superclasses=0, alpha1=2.5))
     samples = mcmc.get_samples(group_by_chain=True)
     assert samples["classes"].shape == (2, 20, 2, 4)
