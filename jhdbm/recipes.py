@@ -42,7 +42,8 @@ def compound(
         phase("topics", 15, None, BottomUp()),
         phase("fine-tuning", 30, Conditional(), Joint(), rate=0.5),
     )
-    return Recipe(front_end, visible, layers, phases, prior=hdp.Prior(max_topics=topics))
+    # Every chain here starts afresh from a case, so none can fall behind: no trust region.
+    return Recipe(front_end, visible, layers, phases, hdp.Prior(max_topics=topics), trust=None)
 
 
 def characters(size: int = 28, **sizes: Any) -> Recipe:

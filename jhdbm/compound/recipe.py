@@ -42,8 +42,8 @@ class Phase:
 class Recipe:
     """Settings and pure functions, and no arrays: it is hashable, and static under `jit`.
 
-    Make a variant with `dataclasses.replace`. `infer`, `negative`, `optimizer`, `penalty` and
-    `centre` are those of `jhdbm.dbm.Method`.
+    Make a variant with `dataclasses.replace`. `infer`, `negative`, `optimizer`, `penalty`,
+    `centre`, `trust` and `balance` are those of `jhdbm.dbm.Method`.
 
     Attributes:
         front_end: turns raw inputs into the visible layer.
@@ -75,6 +75,8 @@ class Recipe:
     optimizer: Optimizer = dbm.adam
     penalty: Penalty | None = None
     centre: bool = True
+    trust: float | None = dbm.Method.trust
+    balance: float = dbm.Method.balance
     batch_size: int = 100
 
     def __post_init__(self) -> None:

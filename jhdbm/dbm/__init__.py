@@ -27,7 +27,7 @@ from jhdbm.dbm.metrics import (
 from jhdbm.dbm.negative import Cases, Contrastive, Persistent, Tempered, equilibrium_cases
 from jhdbm.dbm.optimizers import adam, centred, max_norm, scale_by_draws, weight_decay
 from jhdbm.dbm.params import Params, from_arrays, init, to_arrays
-from jhdbm.dbm.penalties import Sparsity
+from jhdbm.dbm.penalties import Shrinkage, Sparsity
 from jhdbm.dbm.recognition import Upward, with_recognition
 from jhdbm.dbm.sampling import descend, gibbs, observe, start_chains
 from jhdbm.dbm.training import Fit, Run, fit, pretrain
@@ -55,6 +55,7 @@ __all__ = [
     "Persistent",
     "Reverse",
     "Run",
+    "Shrinkage",
     "Sparsity",
     "Spin",
     "Tempered",

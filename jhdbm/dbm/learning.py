@@ -16,9 +16,10 @@ from jhdbm.dbm.metrics import squared_error
 from jhdbm.dbm.negative import Cases, Negative, Persistent
 from jhdbm.dbm.optimizers import adam, centred
 from jhdbm.dbm.params import Layers, Params
-from jhdbm.dbm.penalties import Penalty
+from jhdbm.dbm.penalties import Penalty, Sparsity
 from jhdbm.dbm.recognition import recognition_loss
 from jhdbm.dbm.sampling import start_chains
+from jhdbm.dbm.units import Multinomial
 from jhdbm.loop import all_finite
 
 #: An Optax optimiser with a rate of its own, or a function from a rate to one, like `optax.sgd`.
@@ -50,6 +51,10 @@ class Method:
         optimizer: any Optax optimiser, or a function from the learning rate to one.
         penalty: a loss added to the negative log-likelihood; see `jhdbm.dbm.penalties`.
         centre: whether the optimiser works in centred coordinates.
+        trust: the most that one step may move a layer's inputs on the chains (root mean square),
+            or None for no limit. Chains that fall behind the weights can ruin a model for good.
+        balance: the cost of a `Sparsity` pull towards equal use of the words of a deep model's
+            multinomial top layer. Mean field otherwise tends to settle every input on one word.
     """
 
     infer: Callable[..., MeanField] = Infer()
@@ -57,6 +62,8 @@ class Method:
     optimizer: Optimizer = adam
     penalty: Penalty | None = None
     centre: bool = True
+    trust: float | None = 0.1
+    balance: float = 0.5
 
     def transformation(self, rate: ArrayLike) -> optax.GradientTransformation:
         """The optimiser at this learning rate."""
@@ -95,7 +102,7 @@ def learner(
     return Learner(params, method.transformation(default_rate(params)).init(params), states)
 
 
-def gradient(params: Params, data: Cases, model: Cases, penalty: Penalty | None = None) -> Params:
+def gradient(params: Params, data: Cases, model: Cases, *penalties: Penalty) -> Params:
     r"""The gradient of the mean negative log-likelihood, from its two phases.
 
     .. math:: -\nabla \log P = E_\mathrm{data}[\nabla E] - E_\mathrm{model}[\nabla E]
@@ -107,9 +114,16 @@ def gradient(params: Params, data: Cases, model: Cases, penalty: Penalty | None 
 
     def loss(params: Params) -> Array:
         total = both.mean(joint_energy(params, both.layers)) + recognition_loss(params, data)
-        return total if penalty is None else total + penalty(params, data)
+        return total + sum(penalty(params, data) for penalty in penalties)
 
     return jax.grad(loss)(params)
+
+
+def _reach(params: Params, step: Params, cases: Cases) -> Float[Array, ""]:
+    """The root mean square by which a step moves the inputs of the layer that it moves most."""
+    change = params.replace(weights=step.weights, biases=step.biases)
+    shifts = (change.total_input(cases.layers, index) for index in range(len(cases.layers)))
+    return jnp.sqrt(jnp.stack([cases.mean(jnp.mean(shift**2, -1)) for shift in shifts]).max())
 
 
 def update(
@@ -142,10 +156,17 @@ def update(
     posterior = method.infer(params, jnp.where(weights[:, None] > 0, v, params.resting[0]), top)
     data = Cases(posterior.layers, weights / jnp.where(weights.any(), weights.sum(), 1))
     chains, model = method.negative(key, params, state.chains, data)
-    grads = gradient(params, data, model, method.penalty)
+    penalties = [] if method.penalty is None else [method.penalty]
+    if params.depth > 1 and top is None and isinstance(params.units[-1], Multinomial):
+        penalties.append(Sparsity(cost=method.balance, layers=(params.depth,)))
+    grads = gradient(params, data, model, *penalties)
     if total is not None:
         grads = optax.tree.scale(weights.sum() / total, grads)
     step, opt_state = method.transformation(rate).update(grads, state.opt_state, params)
+    if method.trust is not None:
+        step = optax.tree.scale(
+            method.trust / jnp.maximum(_reach(params, step, model), method.trust), step
+        )
     moved = optax.apply_updates(params, step)
     moved = moved.replace(
         units=tuple(old.updated(new) for old, new in zip(params.units, moved.units, strict=True)),

@@ -48,7 +48,10 @@ def scale_by_draws() -> optax.GradientTransformation:
 
 
 def adam(rate: ArrayLike) -> optax.GradientTransformation:
-    """The default optimiser: Adam, then `scale_by_draws`."""
+    """The default optimiser: Adam, then `scale_by_draws`.
+
+    It has no momentum, whose lag adds to that of persistent chains and makes training oscillate.
+    """
     return optax.chain(optax.adam(rate, b1=0.0, b2=0.99, eps=1e-6), scale_by_draws())
 
 

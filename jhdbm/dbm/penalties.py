@@ -33,3 +33,22 @@ class Sparsity:
             excess = data.mean(unit.signal(data.layers[index])) - target
             total += dot(excess, data.mean(params.total_input(data.layers, index)))
         return self.cost * total
+
+
+@dataclass(frozen=True)
+class Shrinkage:
+    r"""A prior on the weights: :math:`\sum_w l_2 w^2 / 2 + l_1 s \log(1 + |w| / s)`, s = `scale`.
+
+    The second term pulls small weights to zero as an L1 penalty does, and lets large ones be.
+    """
+
+    l2: float = 0.0
+    l1: float = 0.0
+    scale: float = 0.5
+
+    def __call__(self, params: Params, data: Cases) -> Float[Array, ""]:
+        def cost(w: Array) -> Array:
+            sparse = self.scale * jnp.log1p(jnp.abs(w) / self.scale)
+            return jnp.sum(self.l2 * w**2 / 2 + self.l1 * sparse)
+
+        return jnp.stack([cost(weight) for weight in params.weights]).sum()

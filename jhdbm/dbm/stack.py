@@ -8,7 +8,6 @@ average of the two that it had in the stack.
 from collections.abc import Sequence
 from typing import Any
 
-from flax import struct
 from jaxtyping import PRNGKeyArray
 
 from jhdbm.dbm.inference import mean_field
@@ -19,7 +18,7 @@ from jhdbm.dbm.units import Layer, PerRow, Unit
 class Doubled(Unit):
     """A layer whose neighbour receives twice its signal."""
 
-    inner: Unit = struct.field()
+    inner: Unit  # type: ignore[misc]  # `size` has no default: it is only marked static.
 
     @property
     def width(self) -> int:

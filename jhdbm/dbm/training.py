@@ -164,7 +164,7 @@ def fit(
                 pretrain_key,
                 params,
                 x,
-                replace(method, negative=Contrastive()),
+                replace(method, negative=Contrastive(), penalty=None),
                 epochs=pretrain_epochs,
                 batch_size=batch_size,
                 learning_rate=learning_rate,

@@ -18,6 +18,7 @@ _BUILT_IN: dict[str, Any] = {
             *(Recipe, Phase, frontends.Identity, frontends.Glyphs),
             *(dbm.Bernoulli, dbm.Categorical, dbm.Gaussian, dbm.Multinomial, dbm.Spin),
             *(dbm.Infer, dbm.Contrastive, dbm.Persistent, dbm.Tempered, dbm.Sparsity, dbm.adam),
+            dbm.Shrinkage,
             dbm.Upward,
             *(hdp.Prior, hdp.Gamma, hdp.Gibbs, hdp.NUTS, hdp.model),
             *(objectives.Greedy, objectives.Likelihood, objectives.Conditional),

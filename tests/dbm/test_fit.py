@@ -3,8 +3,9 @@ import numpy as np
 import optax
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import entr
 
-from jhdbm import Bernoulli, Diverged, Gaussian, Multinomial, dbm, loop
+from jhdbm import Bernoulli, Diverged, Gaussian, Multinomial, datasets, dbm, loop
 from tests.dbm.oracle import LAYOUTS, Oracle
 
 KEY = jax.random.key(0)
@@ -40,9 +41,13 @@ def test_defaults_approach_the_true_model(layout):
 
 @pytest.mark.parametrize("draws", [10, 100, 1000])
 def test_defaults_train_a_multinomial_top(draws):
-    x, units = patterns(), [*UNITS, Multinomial(8, draws)]
-    params = fit(x, units, 100, pretrain_epochs=50).params
-    assert likelihood(params, x) > likelihood(dbm.init(KEY, units, x), x) + 2
+    x = datasets.digits()[0].reshape(-1, 64) > 0.5
+    params = fit(x, [Bernoulli(64), Bernoulli(16), Multinomial(16, draws)], 60).params
+    pixels = x.mean(0)
+    assert likelihood(params, x) > 4 - np.sum(entr(pixels) + entr(1 - pixels))
+    words = np.asarray(dbm.mean_field(params, x).means[-1]) / draws
+    assert np.exp(entr(words.mean(0)).sum()) > 12
+    assert words.std(0).mean() > 0
 
 
 def test_greedy_pretraining_reaches_the_top_layer_under_vmap():
@@ -136,7 +141,7 @@ def test_divergence_names_the_step_and_keeps_the_last_good_state():
             [Gaussian(4, scale=1.0), Bernoulli(3)],
             50,
             10,
-            method=dbm.Method(optimizer=optax.sgd(1e3)),
+            method=dbm.Method(optimizer=optax.sgd(1e3), trust=None),
         )
     assert caught.value.state.step > 0
     assert loop.all_finite(caught.value.state.learner.params)

@@ -15,7 +15,9 @@ KEY = jax.random.key(0)
 
 def sgd_step(key, params, v, negative=dbm.Persistent(), chains=None, centre=False, **options):
     """The change that one step of plain gradient ascent at rate 1 makes, flattened."""
-    method = dbm.Method(dbm.Infer(50, 1e-6), negative, optax.sgd(1.0), centre=centre)
+    method = dbm.Method(
+        dbm.Infer(50, 1e-6), negative, optax.sgd(1.0), centre=centre, trust=None, balance=0
+    )
     state = dbm.learner(key, params, method, chains=4)
     state = state if chains is None else state._replace(chains=params.as_layers(chains))
     new = dbm.update(key, state, v, method, **options)[0].params
@@ -90,6 +92,17 @@ def test_weights_count_like_repeated_rows_and_zero_hides_a_row():
     assert not sgd_step(KEY, oracle.params, v, weights=np.zeros(3)).any()
 
 
+def test_the_trust_region_shortens_a_step_to_its_limit():
+    oracle, method = Oracle("rbm"), dbm.Method(optimizer=optax.sgd(100.0), trust=0.2)
+    state = dbm.learner(KEY, oracle.params, method)
+    new, _ = dbm.update(KEY, state, oracle.visible, method)
+    layers = dbm.equilibrium_cases(state.params, new.chains).layers
+    shifts = [
+        new.params.total_input(layers, i) - state.params.total_input(layers, i) for i in (0, 1)
+    ]
+    assert max(np.sqrt(np.mean(shift**2)) for shift in shifts) == pytest.approx(0.2, rel=1e-3)
+
+
 def test_weight_decay_and_max_norm():
     params = Oracle("rbm", strength=2.0).params
     zero = jax.tree.map(jnp.zeros_like, params)
@@ -102,6 +115,13 @@ def test_weight_decay_and_max_norm():
     norms = np.linalg.norm(params.weights[0], axis=0)
     assert norms.min() < 1.5 < norms.max()
     assert_allclose(limited.weights[0], params.weights[0] * np.minimum(1, 1.5 / norms), rtol=1e-6)
+
+
+def test_shrinkage_pulls_on_the_weights_alone():
+    params = Oracle("rbm").params
+    grads, w = jax.grad(dbm.Shrinkage(0.1, 0.2, 0.5))(params, None), params.weights[0]
+    assert_allclose(grads.weights[0], 0.1 * w + 0.2 * np.sign(w) / (1 + 2 * np.abs(w)), rtol=1e-5)
+    assert not grads.biases[0].any()
 
 
 def test_sparsity_sets_the_activity():
