@@ -36,7 +36,7 @@ def at_least(minimum: int, **settings: int) -> None:
 
 def class_ids(labels: Any, rows: int, labelled: Any = None) -> tuple[tuple, np.ndarray]:
     """The distinct labels in `numpy.unique` order, and each row's index there (-1 for none)."""
-    labels = np.asarray(labels)
+    labels = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
     labelled = np.ones(rows, bool) if labelled is None else np.asarray(labelled)
     if labels.shape != (rows,):
         raise ValueError(f"Expected one label for each of {rows} rows, got shape {labels.shape}.")
@@ -45,7 +45,7 @@ def class_ids(labels: Any, rows: int, labelled: Any = None) -> tuple[tuple, np.n
             f"Expected labelled to be {rows} booleans, at least one true, "
             f"got {labelled.dtype} of shape {labelled.shape}."
         )
-    given = labels[labelled].tolist()
+    given = [x.item() if hasattr(x, "item") else x for x in labels[labelled].tolist()]
     if any(label is None or label != label for label in given):
         raise ValueError("Some labels are None or NaN. Mark those rows false in labelled=.")
     kinds = {str if isinstance(label, str) else isinstance(label, Real) for label in given}

@@ -1,5 +1,6 @@
 """The demonstration: train on some classes, learn the others from one example, and draw it all."""
 
+import warnings
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -91,7 +92,11 @@ def run(problem: Problem, out: Path, seed: int = 0) -> None:
     print(
         f"Training on {len(problem.x):,} images of {len(set(problem.labels))} classes.", flush=True
     )
-    model = jhdbm.fit(fit_key, problem.x, problem.labels, problem.recipe)
+    with warnings.catch_warnings(action="ignore", category=jhdbm.hdp.Full):
+        model = jhdbm.fit(fit_key, problem.x, problem.labels, problem.recipe)
+    print(
+        f"{np.count_nonzero(model.tree.tokens)} of {len(model.tree.tokens)} topic slots are in use."
+    )
     jhdbm.save(out / "model", model)
     for title, results in errors(model, problem).items():
         print(f"\nOne-shot error on new classes ({title})")

@@ -43,7 +43,7 @@ def compound(
         phase("fine-tuning", 30, Conditional(), Joint(), rate=0.5),
     )
     # Every chain here starts afresh from a case, so none can fall behind: no trust region.
-    return Recipe(front_end, visible, layers, phases, hdp.Prior(max_topics=topics), trust=None)
+    return Recipe(front_end, visible, layers, phases, prior=hdp.Prior(topics), trust=None)
 
 
 def characters(size: int = 28, **sizes: Any) -> Recipe:

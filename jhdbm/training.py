@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 from tqdm.auto import tqdm
 
-from jhdbm import checks, loop, recipes, storage
+from jhdbm import checks, hdp, loop, recipes, storage
 from jhdbm.compound.model import Model
 from jhdbm.compound.recipe import Recipe
 from jhdbm.compound.state import State, init
@@ -32,10 +32,6 @@ def _require_same_run(resume: Any, fresh: State) -> None:
             f"The state to resume ({resume.rows} rows) was made from other inputs, labels or "
             f"another recipe than these ({fresh.rows} rows). Repeat the first call's arguments."
         )
-
-
-def _topics_in_use(count: int, recipe: Recipe) -> str:
-    return f"{count} topics" + (", every slot" if count == recipe.prior.max_topics else "")
 
 
 def fit(
@@ -79,7 +75,9 @@ def fit(
     state = init(init_key, x, labels, recipe, labelled=labelled, learning_rate=learning_rate)
     if resume is not None:
         _require_same_run(resume, state)
-        state = resume
+        state = (
+            resume if learning_rate is None else resume.replace(learning_rate=state.learning_rate)
+        )
 
     steps, saved = int(recipe.boundaries(len(x))[-1]), time.monotonic()
     epochs = loop.watch(
@@ -90,7 +88,7 @@ def fit(
     ) as bar:
         for state, infos in epochs:
             bar.set_description(recipe.phases[infos.phase[-1]].name, refresh=False)
-            bar.set_postfix_str(_topics_in_use(int(infos.topics[-1]), recipe), refresh=False)
+            bar.set_postfix_str(f"{infos.topics[-1]} topics", refresh=False)
             bar.update(len(infos.phase))
             if checkpoint is not None and time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
                 storage.save(checkpoint, state)
@@ -99,4 +97,6 @@ def fit(
                 break
     if checkpoint is not None:
         storage.save(checkpoint, state)
-    return state.model
+    model = state.model
+    hdp.warn_if_full(model.tree)
+    return model

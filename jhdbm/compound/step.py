@@ -79,7 +79,7 @@ def train_step(key: PRNGKeyArray, state: State, batch: Batch, recipe: Recipe) ->
             f"Expected one index and one mask entry for each row, got x of shape {batch.x.shape}, "
             f"index {batch.index.shape} and mask {batch.mask.shape}."
         )
-    batch = batch._replace(mask=batch.mask.astype(bool))
+    batch = batch._replace(mask=batch.mask.astype(bool) & (batch.index < state.rows))
     hdp_key, dbm_key = jax.random.split(random.fast_key(jax.random.fold_in(key, state.step)))
     boundaries = recipe.boundaries(state.rows)
     phase = phase_at(state.step, boundaries)

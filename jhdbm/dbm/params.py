@@ -128,6 +128,12 @@ def from_arrays(
             raise ValueError(
                 f"Expected {name} of shapes {expected}, from the visible layer up, got {found}."
             )
+    units = [
+        jax.tree.map(
+            lambda leaf: jnp.asarray(leaf, float), unit, is_leaf=lambda node: isinstance(node, list)
+        )
+        for unit in units
+    ]
     return Params(tuple(units), tuple(weights), tuple(biases), couplings)
 
 
@@ -151,10 +157,19 @@ def init(
     data: Float[ArrayLike, "rows visible"] | None = None,
     *,
     couplings: Sequence[Coupling] | None = None,
+    activities: Sequence[float] | None = None,
 ) -> Params:
-    """Small random weights, and biases that give the visible layer the mean of `data`."""
+    """Small random weights, and biases that give the visible layer the mean of `data`.
+
+    `activities` sets the starting mean of each hidden layer's units, such as 0.1 for sparse bits.
+    """
     couplings, shapes = _layout(units, couplings)
     offsets = [unit.mean(jnp.zeros(unit.width)) for unit in units]
+    if activities is not None:
+        pairs = zip(units[1:], activities, strict=True)
+        offsets[1:] = [
+            unit.mean(unit.input_for(jnp.full(unit.width, mean))) for unit, mean in pairs
+        ]
     if data is not None:
         data = jnp.asarray(data, float)
         check_rows(units[0], data.shape)

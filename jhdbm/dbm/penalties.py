@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 from jhdbm.dbm.energies import dot
 from jhdbm.dbm.negative import Cases
 from jhdbm.dbm.params import Params
+from jhdbm.dbm.sampling import layer_indices
 
 Penalty = Callable[[Params, Cases], Float[Array, ""]]
 
@@ -27,7 +28,7 @@ class Sparsity:
 
     def __call__(self, params: Params, data: Cases) -> Float[Array, ""]:
         total = jnp.zeros(())
-        for index in self.layers:
+        for index in layer_indices(params, self.layers):
             unit = params.units[index]
             target = unit.signal(unit.mean(unit.input_for(jnp.full(unit.width, self.target))))
             excess = data.mean(unit.signal(data.layers[index])) - target
@@ -40,15 +41,18 @@ class Shrinkage:
     r"""A prior on the weights: :math:`\sum_w l_2 w^2 / 2 + l_1 s \log(1 + |w| / s)`, s = `scale`.
 
     The second term pulls small weights to zero as an L1 penalty does, and lets large ones be.
+    It covers the couplings in `links`, by default all.
     """
 
     l2: float = 0.0
     l1: float = 0.0
     scale: float = 0.5
+    links: tuple[int, ...] | None = None
 
     def __call__(self, params: Params, data: Cases) -> Float[Array, ""]:
         def cost(w: Array) -> Array:
             sparse = self.scale * jnp.log1p(jnp.abs(w) / self.scale)
             return jnp.sum(self.l2 * w**2 / 2 + self.l1 * sparse)
 
-        return jnp.stack([cost(weight) for weight in params.weights]).sum()
+        links = self.links or range(params.depth)
+        return jnp.stack([cost(params.weights[link]) for link in links]).sum()

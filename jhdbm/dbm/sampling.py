@@ -18,7 +18,7 @@ def layer_indices(params: Params, clamp: Sequence[int]) -> set[int]:
     """Layer numbers with negative ones counted from the top."""
     count = len(params.units)
     if any(not -count <= index < count for index in clamp):
-        raise ValueError(f"Expected layers from {-count} to {count - 1} to clamp, got {clamp}.")
+        raise ValueError(f"Expected layers from {-count} to {count - 1}, got {clamp}.")
     return {index % count for index in clamp}
 
 

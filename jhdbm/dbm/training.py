@@ -38,12 +38,14 @@ class Fit(NamedTuple):
 
 
 def _step(key: PRNGKeyArray, run: Run, batch: loop.Batch, method: Method) -> tuple[Run, Info]:
+    # A lone epoch keeps its rate, so that it equals the first of two.
+    several = run.steps > loop.steps_per_epoch(len(run.sample_weights), len(batch.x))
     state, info = update(
         jax.random.fold_in(key, run.step),
         run.learner,
         batch.x,
         method,
-        rate=run.rate * anneal(run.step / run.steps),
+        rate=run.rate * anneal(several * run.step / run.steps),
         weights=batch.mask * run.sample_weights[batch.index],
         total=batch.mask.sum(),
     )
@@ -123,7 +125,7 @@ def fit(
     pretrain_epochs: int = 0,
     sample_weights: Any = None,
     callback: Callable[[Fit], bool | None] | None = None,
-    resume: Fit | None = None,
+    resume: Fit | Run | None = None,
     progress: bool = True,
 ) -> Fit:
     """Train a Boltzmann machine by maximum likelihood.
@@ -140,7 +142,8 @@ def fit(
         pretrain_epochs: passes of `pretrain` for each layer beforehand.
         sample_weights: how much each row counts.
         callback: called after each epoch with the result so far. Return true to stop.
-        resume: an unfinished result of a call with the same arguments, to continue exactly.
+        resume: the result of a call on the same data, or the state of a `Diverged`, to continue
+            until there have been `epochs` in all. With the same arguments, that is exact.
         progress: whether to show a progress bar.
 
     Raises:
@@ -158,22 +161,31 @@ def fit(
     params.units[0].check(x)
     weights = _checked_weights(sample_weights, len(x))
 
-    if resume is None:
-        if pretrain_epochs:
-            params = pretrain(
-                pretrain_key,
-                params,
-                x,
-                replace(method, negative=Contrastive(), penalty=None),
-                epochs=pretrain_epochs,
-                batch_size=batch_size,
-                learning_rate=learning_rate,
-                sample_weights=weights,
+    if resume is None and pretrain_epochs:
+        params = pretrain(
+            pretrain_key,
+            params,
+            x,
+            replace(method, negative=Contrastive(), penalty=None),
+            epochs=pretrain_epochs,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            sample_weights=weights,
+        )
+        if not loop.all_finite(params):
+            raise FloatingPointError("Pretraining diverged. Lower the learning rate.")
+    run = _start(chain_key, params, method, weights, epochs, batch_size, learning_rate)
+    if resume is not None:
+        earlier = resume.run if isinstance(resume, Fit) else resume
+        if len(earlier.sample_weights) != len(x):
+            raise ValueError(
+                f"Expected the {len(earlier.sample_weights)} rows of the run to resume, got {len(x)}."
             )
-        run = _start(chain_key, params, method, weights, epochs, batch_size, learning_rate)
-        resume = Fit(params, np.zeros(0), run)
+        run = run._replace(learner=earlier.learner, step=earlier.step)
 
-    result = resume
+    result = Fit(
+        run.learner.params, resume.history if isinstance(resume, Fit) else np.zeros(0), run
+    )
     watched = loop.watch(
         loop_key, _step, result.run, x, method, steps=int(result.run.steps), batch_size=batch_size
     )

@@ -23,6 +23,7 @@ PerRow = Float[Array, "*batch"]
 
 #: How far means are kept from the edge of their range when they are turned into biases.
 _MARGIN = 1e-3
+_LARGEST_TABLE = 2**25
 
 
 def static(**options: Any) -> Any:
@@ -253,6 +254,8 @@ class Multinomial(Unit):
         return math.comb(self.draws + self.size - 1, self.draws)
 
     def state(self, index: Array) -> tuple[Array, Array]:
+        if self.state_count * self.size > _LARGEST_TABLE:
+            raise ValueError(f"{self} has too many states to list. Estimate log Z by AIS: dbm.ais.")
         # Stars and bars: a count vector is a choice of size - 1 dividers among the draws.
         slots = self.draws + self.size - 1
         bars = np.array(list(itertools.combinations(range(slots), self.size - 1)), np.int32)
@@ -308,6 +311,12 @@ class Gaussian(Unit):
 
     def self_energy(self, state: Layer) -> PerRow:
         return (self.signal(state) ** 2).sum(-1) / 2
+
+    def check(self, values: np.ndarray) -> None:
+        if not np.all(self.deviation > 0):
+            raise ValueError(
+                f"Expected a scale above 0, got {self.scale}. Leave it out to learn it."
+            )
 
     def fitted(self, data: Array) -> Self:
         unit = self.replace(loc=data.mean(0)) if self.loc is None else self

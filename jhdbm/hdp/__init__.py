@@ -8,12 +8,13 @@ from jhdbm.hdp.kernels import Gibbs, Kernel
 from jhdbm.hdp.nuts import NUTS, non_centred
 from jhdbm.hdp.prior import Gamma, Prior
 from jhdbm.hdp.state import State
-from jhdbm.hdp.summary import Summary, summarise
+from jhdbm.hdp.summary import Full, Summary, summarise, warn_if_full
 
 __all__ = [
     "NUTS",
     "Corpus",
     "Fit",
+    "Full",
     "Gamma",
     "Gibbs",
     "Kernel",
@@ -28,4 +29,5 @@ __all__ = [
     "perplexity",
     "proportions",
     "summarise",
+    "warn_if_full",
 ]

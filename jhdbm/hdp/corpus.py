@@ -83,15 +83,18 @@ def checked_counts(counts: Any) -> sparse.csr_array:
     return matrix.astype(np.int32)
 
 
-def from_counts(counts: Any) -> Corpus:
-    """An unlabelled corpus from dense or SciPy sparse ``[documents, words]`` counts."""
+def from_counts(counts: Any, split: bool = True) -> Corpus:
+    """An unlabelled corpus from dense or SciPy sparse ``[documents, words]`` counts.
+
+    Minibatches need ``split=False``, which pads every document to the length of the longest.
+    """
     matrix = checked_counts(counts)
     documents, vocabulary = matrix.shape
     lengths = matrix.sum(1)
-    width = int(np.clip(lengths.mean(), 1, _WIDEST_ROW))
+    width = int(max(min(lengths.mean(), _WIDEST_ROW) if split else lengths.max(), 1))
     owners = np.repeat(np.arange(documents, dtype=np.int32), np.maximum(-(-lengths // width), 1))
     position = np.arange(len(owners)) - np.searchsorted(owners, owners)
     filled = np.arange(width) < (lengths[owners] - position * width)[:, None]
     words = np.full(filled.shape, -1, np.int32)
     words[filled] = np.repeat(matrix.indices, matrix.data)
-    return Corpus(jnp.asarray(words), documents, vocabulary, jnp.asarray(owners))
+    return Corpus(jnp.asarray(words), documents, vocabulary, jnp.asarray(owners) if split else None)

@@ -1,6 +1,5 @@
 """The HDP on its own, for any count data."""
 
-import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,7 +17,7 @@ from jhdbm.hdp.corpus import from_counts
 from jhdbm.hdp.kernels import Gibbs, Kernel
 from jhdbm.hdp.prior import Prior, check_ids
 from jhdbm.hdp.state import Sites, State, starting_value
-from jhdbm.hdp.summary import Summary, summarise
+from jhdbm.hdp.summary import Summary, summarise, warn_if_full
 
 
 class Seats(NamedTuple):
@@ -183,7 +182,7 @@ def fit(
         raise ValueError("Got labelled or parents without labels. Give each document's label too.")
     if (
         corpus.parents is not None
-        and (needed := int(corpus.parents.max()) + 1) > prior.max_superclasses
+        and (needed := int(corpus.parents.max()) + 1) >= prior.max_superclasses
     ):
         prior = replace(prior, max_superclasses=needed + 1)
 
@@ -205,12 +204,5 @@ def fit(
             break
 
     result = Fit(state, prior, classes, _most_typical(trees))
-    used = {"max_topics": len(result.slots)}
-    if classes and parents is None:
-        used["max_superclasses"] = len(set(result.parents))
-    for name, count in used.items():
-        if count == getattr(prior, name):
-            warnings.warn(
-                f"The model is full: all {count} slots are in use. Raise {name}.", stacklevel=2
-            )
+    warn_if_full(result.tree)
     return result

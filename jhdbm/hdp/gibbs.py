@@ -27,8 +27,9 @@ Rewrite = Callable[
 def put(array: Array, values: Array, index: Array | None, mask: Array | None) -> Array:
     """`array` with `values` in the rows `index` (all, if None) whose `mask` is not false."""
     values = values.astype(array.dtype)
-    if index is None:
+    if index is None and mask is None:
         return values
+    index = jnp.arange(len(array)) if index is None else index
     return array.at[index if mask is None else jnp.where(mask, index, len(array))].set(
         values, mode="drop"
     )
@@ -48,11 +49,13 @@ def visit(
     """
     theta_key, topic_key, table_key, label_key = jax.random.split(key, 4)
     corpus, sites, tree = state.corpus, state.sites, levels(state.corpus, prior)
-    if index is not None and corpus.owners is not None:
-        raise ValueError("Minibatches need one row for each document: a Corpus without owners.")
+    if corpus.owners is not None and (index is not None or mask is not None):
+        raise ValueError(
+            "Minibatches need one row for each document: from_counts(..., split=False)."
+        )
+    store = partial(put, index=index, mask=mask)
     docs = slice(None) if index is None else index
     mask = jnp.ones(len(state.lengths[docs]), bool) if mask is None else mask
-    store = partial(put, index=index, mask=mask)
 
     def topic_counts(assignments: Array) -> Array:
         return corpus.by_document(histogram(assignments, prior.max_topics))

@@ -156,6 +156,8 @@ class NUTS(Kernel):
                 ranges.append((name, len(site["fn"].enumerate_support(expand=False))))
             else:
                 free[name] = dist.biject_to(site["fn"].support).inv(site["value"])
+        if unknown := (sites or {}).keys() - free.keys() - discrete.keys():
+            raise ValueError(f"Expected a start among {[*free, *discrete]}, got {sorted(unknown)}.")
         first, _ = self._sampler(
             hmc_key, partial(self._energy, corpus, prior, discrete), free, self.warmup
         )

@@ -1,5 +1,7 @@
 """What a chain's state says about the tree, as posterior means."""
 
+import warnings
+
 import jax
 import jax.numpy as jnp
 from flax import struct
@@ -63,3 +65,18 @@ def summarise(state: State, prior: Prior) -> Summary:
         levels=nodes,
         concentrations={name: sites[name] for name in CONCENTRATIONS if name in sites},
     )
+
+
+class Full(UserWarning):
+    """Every slot of some kind is in use, so the capacity and not the data set their number."""
+
+
+def warn_if_full(tree: Summary) -> None:
+    """Tell the user of any capacity that has been reached."""
+    uses = {"max_topics": tree.tokens}
+    if "superclasses" in tree.levels:
+        uses["max_superclasses"] = tree.levels["superclasses"].children
+    for name, use in uses.items():
+        if use.all():
+            message = f"The HDP is full: all {len(use)} slots are in use. Raise {name} for more."
+            warnings.warn(message, Full, stacklevel=3)

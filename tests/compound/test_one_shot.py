@@ -58,6 +58,8 @@ def test_label_and_input_types_give_one_model():
         (np.where(X, np.nan, 0), LABELS, "NaN"),
         (X, LABELS[1:], "one label for each of 156 rows"),
         (X, np.where(LABELS == 1, np.nan, LABELS), "labelled="),
+        (X[:2], ["a", np.nan], "labelled="),
+        (X[:2], [1, "1"], "all numbers or all strings"),
         (X[:0], LABELS[:0], "at least one row"),
         ([[1, 0], [1]], [0, 1], "rectangular"),
     ],

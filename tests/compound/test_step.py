@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 from scipy.special import expit
 
 import jhdbm
-from jhdbm import Batch, Phase, dbm, random, recipes
-from jhdbm.compound import Likelihood, words
+from jhdbm import Batch, Phase, dbm, hdp, random, recipes
+from jhdbm.compound import BottomUp, Conditional, Likelihood, words
 from tests.compound import tiny
 from tests.compound.tiny import KEY, LABELS, RECIPE, X, same
 from tests.dbm.oracle import Oracle
@@ -101,6 +101,24 @@ def test_scan_and_vmap_over_rates_and_penalties():
     moved, activity = jax.vmap(run)(jnp.array([0, 0.05, 0.05]), jnp.array([0, 0, 100.0]))
     assert moved[0] == 0 < moved[1]
     assert activity[2] < activity[1] - 0.02
+
+
+def test_nuts_runs_inside_the_step():
+    recipe = replace(
+        recipes.vectors(hidden=(), words=4, draws=5),
+        phases=[Phase("topics", 1, Conditional(), BottomUp())],
+        prior=hdp.Prior(max_topics=2, max_superclasses=2),
+        kernel=hdp.NUTS(max_tree_depth=3),
+    )
+    start = state = jhdbm.init(KEY, X[:4], [0, 0, 1, 1], recipe)
+    for _ in range(20):
+        state, info = jhdbm.train_step(
+            KEY, state, Batch(X[:3], np.arange(3), np.arange(3) < 2), recipe
+        )
+    assert info.finite
+    assert state.chain.lengths.tolist() == [5, 5, 0, 0]
+    assert state.chain.sites["alpha1"] != start.chain.sites["alpha1"]
+    assert np.isfinite(jhdbm.score(state.model, X[:2], [0, 1], X[:2])).all()
 
 
 def test_equal_presets_hash_equal():

@@ -130,7 +130,8 @@ def test_resuming_equals_an_unbroken_run():
     x = patterns(130)
     half = fit(x, UNITS, 2, callback=lambda result: True)
     assert len(half.history) == 1
-    assert_same(fit(x, UNITS, 2, resume=half), fit(x, UNITS, 2))
+    for first in (half, fit(x, UNITS, 1)):
+        assert_same(fit(x, UNITS, 2, resume=first), fit(x, UNITS, 2))
 
 
 def test_divergence_names_the_step_and_keeps_the_last_good_state():
@@ -138,7 +139,7 @@ def test_divergence_names_the_step_and_keeps_the_last_good_state():
     with pytest.raises(Diverged, match=r"Step \d+ .*learning rate") as caught:
         fit(
             x,
-            [Gaussian(4, scale=1.0), Bernoulli(3)],
+            [Gaussian(4, scale=1), Bernoulli(3)],
             50,
             10,
             method=dbm.Method(optimizer=optax.sgd(1e3), trust=None),

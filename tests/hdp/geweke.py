@@ -31,10 +31,10 @@ FORMS = {
 }
 
 
-def forward(key, corpus, prior, model):
+def forward(key, corpus, prior, model, wanted=lambda site: site["type"] != "plate"):
     """Every site of the model, words included. Some labels that it draws are then revealed."""
     trace = handlers.trace(handlers.seed(model, key)).get_trace(corpus, prior)
-    sites = {name: site["value"] for name, site in trace.items() if site["type"] != "plate"}
+    sites = {name: site["value"] for name, site in trace.items() if wanted(site)}
     words = trace["words"]["fn"].sample(jax.random.fold_in(key, 1))
     corpus = corpus.replace(words=jnp.where(corpus.words >= 0, words, -1).astype(jnp.int32))
     if corpus.partly_labelled:
@@ -46,7 +46,13 @@ def exact_start(key, kernel, corpus, prior):
     """A state of the kernel that follows the model's joint distribution."""
     model_key, key = jax.random.split(key)
     if isinstance(kernel, hdp.NUTS):
-        sites, data = forward(model_key, corpus, prior, hdp.non_centred(kernel.model))
+        sites, data = forward(
+            model_key,
+            corpus,
+            prior,
+            hdp.non_centred(kernel.model),
+            lambda site: site["type"] == "sample" and not site["is_observed"],
+        )
         return kernel.start(key, data, prior, sites)
     sites, data = forward(model_key, corpus, prior, kernel.model)
     names = jax.eval_shape(kernel.start, key, corpus, prior).sites

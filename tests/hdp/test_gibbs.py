@@ -73,6 +73,13 @@ def test_each_tree_move_alone_reaches_the_enumerated_posterior(move):
     assert_frequencies(np.bincount(found @ 3 ** np.arange(3, -1, -1), minlength=81), exact)
 
 
+def test_a_mask_alone_selects_documents():
+    corpus, prior = hdp.from_counts([[2, 1], [1, 0], [0, 3]], split=False), hdp.Prior(max_topics=2)
+    state = hdp.Gibbs().start(KEY, corpus, prior)
+    state = jax.jit(gibbs.visit)(KEY, state, prior, mask=np.array([True, False, True]))
+    assert (state.lengths.tolist(), state.topic_words.sum(0).tolist()) == ([3, 0, 3], [2, 4])
+
+
 def test_log_rising_is_accurate_at_every_scale():
     a, n = np.array([1e-20, 0.5, 29, 31, 1e3, 1e7])[:, None], np.array([0, 0.3, 1, 50])
     expected = special.gammaln(a + n) - special.gammaln(a)
