@@ -42,9 +42,7 @@ def report(params: dbm.Params, data: datasets.Splits, temperatures: int) -> None
     """The test bound, and both directions of AIS on the same 100 test cases."""
     base = data.train[:5000]
     forward = dbm.ais(FORWARD, params, base, temperatures=temperatures)
-    print(
-        f"  log Z {forward.log_z:.2f} +/- {forward.stderr:.2f}, {forward.ess:.0f} effective chains"
-    )
+    print(f"  log Z {forward.log_z:.2f} +/- {forward.stderr:.2f}, {forward.ess:.0f} effective")
     valid, test = (dbm.log_prob_bound(params, x, forward.log_z) for x in (data.valid, data.test))
     print(f"  validation {mean_and_error(valid)}, test {mean_and_error(test)}", flush=True)
     rows = np.random.default_rng(0).choice(len(test), 100, replace=False)
@@ -109,12 +107,9 @@ def nltcs(hidden: int = 16, epochs: int = 20) -> None:
     print(f"nltcs: jhdbm compiles in {ours(1)[1]:.1f} s, not counted below")
     params, seconds = ours(max(int(0.9 * 20 * budget / ours(20)[1]), 1))
     first, second = exact(params, data.test), exact(peer, data.test)
-    print(
-        f"  jhdbm {first.mean():.3f} in {seconds:.2f} s; scikit-learn {second.mean():.3f} in {budget:.2f} s"
-    )
-    print(
-        f"  paired difference {np.mean(first - second):.3f} +/- {np.std(first - second) / np.sqrt(len(first)):.3f}"
-    )
+    print(f"  jhdbm {first.mean():.3f} in {seconds:.2f} s")
+    print(f"  scikit-learn {second.mean():.3f} in {budget:.2f} s")
+    print(f"  paired difference {mean_and_error(first - second)}")
 
 
 def train_mnist(x: np.ndarray) -> dbm.Params:
@@ -123,7 +118,7 @@ def train_mnist(x: np.ndarray) -> dbm.Params:
     params = dbm.init(FIT, units, x, activities=(0.1, 0.03))
     shrinkage = dbm.Shrinkage(l1=1e-4, scale=0.2, links=(0,))
     # Chains mix more slowly as the rate falls, so the last stage gives them more sweeps.
-    for epochs, sweeps, rate in ((170, 5, 5e-3), (15, 30, 1e-3)):
+    for epochs, sweeps, rate in ((130, 5, 5e-3), (12, 30, 1e-3)):
         method = dbm.Method(negative=dbm.Persistent(sweeps), penalty=shrinkage)
         params = dbm.fit(FIT, x, params, epochs, method=method, learning_rate=rate).params
     return params

@@ -26,6 +26,5 @@ if __name__ == "__main__":
                 progress=False,
             )
             seconds = np.median(np.diff(times[-TIMED:]))
-            print(
-                f"{counts.sum():,} tokens, {2 * topics} slots, {type(kernel).__name__}: {1000 * seconds:.1f} ms"
-            )
+            size = f"{counts.sum():,} tokens, {2 * topics} slots"
+            print(f"{size}, {type(kernel).__name__}: {1000 * seconds:.1f} ms", flush=True)

@@ -74,14 +74,10 @@ def run_gensim(train: sparse.csr_array, curve: Curve) -> None:
     from gensim.models import HdpModel
 
     documents = [list(zip(row.indices.tolist(), row.data.tolist(), strict=True)) for row in train]
-    curve.restart()
-    model = HdpModel(None, {word: str(word) for word in range(train.shape[1])}, random_state=0)
-    model.m_D = len(documents)
-    for passes in (1, 2, 3):
-        for _ in range(passes):
-            model.update(documents)
-        model.update_expectations()
-        weights, topics = model.hdp_to_lda()
+    names = {word: str(word) for word in range(train.shape[1])}
+    for chunks in (8, 32, 128):
+        curve.restart()
+        weights, topics = HdpModel(documents, names, chunks, random_state=0).hdp_to_lda()
         curve.record(topics, weights)
 
 

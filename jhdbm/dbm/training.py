@@ -179,7 +179,7 @@ def fit(
         earlier = resume.run if isinstance(resume, Fit) else resume
         if len(earlier.sample_weights) != len(x):
             raise ValueError(
-                f"Expected the {len(earlier.sample_weights)} rows of the run to resume, got {len(x)}."
+                f"Expected the {len(earlier.sample_weights)} rows of the earlier run, got {len(x)}."
             )
         run = run._replace(learner=earlier.learner, step=earlier.step)
 
