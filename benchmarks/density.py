@@ -42,7 +42,7 @@ def report(params: dbm.Params, data: datasets.Splits, temperatures: int) -> None
     """The test bound, and both directions of AIS on the same 100 test cases."""
     base = data.train[:5000]
     forward = dbm.ais(FORWARD, params, base, temperatures=temperatures)
-    print(f"  log Z {forward.log_z:.2f} +/- {forward.stderr:.2f}, {forward.ess:.0f} effective")
+    print(f"  log Z {forward.log_z:.2f} +/- {forward.stderr:.2f}, ESS {forward.ess:.0f}")
     valid, test = (dbm.log_prob_bound(params, x, forward.log_z) for x in (data.valid, data.test))
     print(f"  validation {mean_and_error(valid)}, test {mean_and_error(test)}", flush=True)
     rows = np.random.default_rng(0).choice(len(test), 100, replace=False)
@@ -118,7 +118,7 @@ def train_mnist(x: np.ndarray) -> dbm.Params:
     params = dbm.init(FIT, units, x, activities=(0.1, 0.03))
     shrinkage = dbm.Shrinkage(l1=1e-4, scale=0.2, links=(0,))
     # Chains mix more slowly as the rate falls, so the last stage gives them more sweeps.
-    for epochs, sweeps, rate in ((130, 5, 5e-3), (12, 30, 1e-3)):
+    for epochs, sweeps, rate in ((110, 5, 5e-3), (8, 30, 1e-3)):
         method = dbm.Method(negative=dbm.Persistent(sweeps), penalty=shrinkage)
         params = dbm.fit(FIT, x, params, epochs, method=method, learning_rate=rate).params
     return params
@@ -136,7 +136,7 @@ def mnist(out: Path) -> None:
     samples = params.units[0].mean(params.total_input(layers, 0))
     plot.tiles(figure.subplots(), samples.reshape(10, 10, 28, 28))
     figure.savefig(out / "mnist.png")
-    report(params, data, 30_000)
+    report(params, data, 20_000)
 
 
 if __name__ == "__main__":

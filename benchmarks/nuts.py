@@ -11,7 +11,7 @@ from jhdbm import hdp
 WARMUP, TIMED = 20, 5
 
 if __name__ == "__main__":
-    for topics, classes in ((4, 4), (12, 12)):
+    for topics, classes in ((4, 4), (12, 12), (30, 60)):
         counts, labels, _ = plant(0, topics, classes, superclasses=2)
         for kernel in (hdp.Gibbs(), hdp.NUTS(warmup=WARMUP)):
             times = []

@@ -75,7 +75,8 @@ def visit(
     state = state.replace(
         corpus=corpus.replace(words=store(corpus.words, words)),
         assignments=store(state.assignments, topics),
-        tables=store(state.tables, tables),
+        # Adding the change orders the write after the read, which lets XLA update in place.
+        tables=state.tables.at[docs].add(change),
         lengths=store(state.lengths, counts.sum(-1, dtype=counts.dtype)),
         topic_words=count_tokens(kept, topics, words, sign),
         classes=state.classes._replace(tables=state.classes.tables.at[labels].add(change)),
