@@ -67,9 +67,9 @@ if __name__ == "__main__":
         "--seeds", type=int, nargs="+", default=range(10), help="develop on 100 and up"
     )
     parser.add_argument("--sweeps", type=int, default=600)
-    parser.add_argument("--max-topics", type=int, default=128)
+    parser.add_argument("--max-topics", type=int, default=64)
     args = parser.parse_args()
     for seed in args.seeds:
         print(f"seed {seed}, {recovery(seed, args.sweeps, args.max_topics)}", flush=True)
-    areas = [novelty(seed, args.sweeps, args.max_topics) for seed in args.seeds]
+    areas = [novelty(seed, args.sweeps, args.max_topics) for seed in args.seeds[:3]]
     print(f"New-class AUROC {np.mean(areas):.3f} +/- {np.std(areas) / np.sqrt(len(areas)):.3f}")

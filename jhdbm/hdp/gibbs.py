@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jhdbm.hdp import seating
-from jhdbm.hdp.conjugate import draw_concentration
+from jhdbm.hdp.conjugate import draw_concentration, log_evidence
 from jhdbm.hdp.prior import Level, Prior, base_of, levels, parents_of
 from jhdbm.hdp.state import Sites, State, count_tokens
 from jhdbm.hdp.tokens import draw_topics
@@ -120,6 +120,23 @@ def _move_parents(
     movable = jnp.ones(level.size, bool) if level.given is None else level.given < 0
     totals = seating.tally(parents, tables, slots)
     return seating.reseat(seat_key, parents, tables, movable, totals, base, share)[0]
+
+
+def rehome(key: PRNGKeyArray, state: State, prior: Prior) -> State:
+    """Redraw all classes' parents at once given the super-classes' weights, if none is given.
+
+    A class's own tables were drawn to suit its present parent, and hold it there. This move sums
+    them out, with the class's weights, so `refresh` must follow it.
+    """
+    sites, classes = state.sites, levels(state.corpus, prior)[-2]
+    if classes.seating is None or classes.given is not None:
+        return state
+    share_key, key = jax.random.split(key)
+    slots = len(sites["superclasses"])
+    shares = dirichlet(share_key, sites["eta"] / slots + histogram(sites["parents"], slots))
+    fits = log_evidence(state.classes.tables[:, None], sites["alpha2"] * sites["superclasses"])
+    parents = jax.random.categorical(key, jnp.log(shares) + fits).astype(jnp.int32)
+    return state.replace(sites=sites | {"parents": parents})
 
 
 def refresh(key: PRNGKeyArray, state: State, prior: Prior, split_merges: int) -> Sites:

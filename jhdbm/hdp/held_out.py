@@ -1,6 +1,5 @@
 """Inference for documents that the model has not seen, with the topics fixed."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jhdbm import checks, random
 from jhdbm.hdp import predictive
-from jhdbm.hdp.conjugate import log_evidence, normalised
+from jhdbm.hdp.conjugate import normalised
 from jhdbm.hdp.corpus import Corpus, checked_counts, from_counts
 from jhdbm.hdp.summary import Summary
 from jhdbm.hdp.tokens import draw_topics
@@ -29,16 +28,11 @@ def _corpus(counts: Any, vocabulary: int) -> Corpus:
     return corpus
 
 
-def _accumulate(
-    key: PRNGKeyArray,
-    corpus: Corpus,
-    topics: Array,
-    base: Array,
-    sweeps: int,
-    add: Callable,
-    total: Array,
+@partial(jax.jit, static_argnames="sweeps")
+def _proportions(
+    key: PRNGKeyArray, corpus: Corpus, topics: Array, base: Array, sweeps: int
 ) -> Array:
-    """Gibbs-sample the documents' topic counts under Dir(base), and `add` the later half's."""
+    """Gibbs-sample the documents' topic counts under Dir(base), and average the later half."""
 
     def sweep(turn: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         counts, total = carry
@@ -47,21 +41,10 @@ def _accumulate(
         theta = jnp.where(turn, random.dirichlet(theta_key, base + counts), base)
         drawn = draw_topics(topic_key, corpus.by_row(theta), topics, corpus.words)
         counts = corpus.by_document(random.histogram(drawn, len(topics))).astype(base.dtype)
-        return counts, jax.lax.cond(turn >= sweeps // 2, add, lambda total, _: total, total, counts)
+        return counts, total + (turn >= sweeps // 2) * (base + counts)
 
-    return jax.lax.fori_loop(0, sweeps, sweep, (jnp.zeros((corpus.documents, len(topics))), total))[
-        1
-    ]
-
-
-@partial(jax.jit, static_argnames="sweeps")
-def _proportions(
-    key: PRNGKeyArray, corpus: Corpus, topics: Array, base: Array, sweeps: int
-) -> Array:
     zero = jnp.zeros((corpus.documents, len(topics)))
-    return normalised(
-        _accumulate(key, corpus, topics, base, sweeps, lambda sum, n: sum + base + n, zero)
-    )
+    return normalised(jax.lax.fori_loop(0, sweeps, sweep, (zero, zero))[1])
 
 
 def proportions(
@@ -108,33 +91,41 @@ def perplexity(
     return float(np.exp(-log_likelihood / held.sum()))
 
 
-@partial(jax.jit, static_argnames="sweeps")
-def _seat(key: PRNGKeyArray, corpus: Corpus, tree: Summary, zeta: float, sweeps: int) -> Array:
+def _log_likelihoods(
+    key: PRNGKeyArray, corpus: Corpus, topics: Array, bases: Float[Array, "places topics"]
+) -> Float[Array, "documents places"]:
+    """Each document's log probability when its weights are Dir(base), for each base.
+
+    The tokens are predicted one at a time in a random order, and each is then shared among the
+    topics as evidence for the next.
+    """
+    words, by_word = corpus.words.ravel(), topics.T
+    owners = jnp.repeat(corpus.by_row(jnp.arange(corpus.documents)), corpus.words.shape[1])
+    order = jnp.lexsort((jax.random.uniform(key, words.shape), owners))
+
+    def read(carry: tuple[Array, Array], token: tuple[Array, ...]) -> tuple[tuple, None]:
+        (weights, totals), (word, owner, first) = carry, token
+        weights = jnp.where(first, bases, weights)
+        joint, real = weights * by_word[word], word >= 0
+        log_p = jnp.log(jnp.maximum(joint.sum(1), random.FLOOR) / weights.sum(1))
+        return (weights + real * normalised(joint), totals.at[owner].add(real * log_p)), None
+
+    tokens = words[order], owners, jnp.diff(owners, prepend=-1) > 0
+    return jax.lax.scan(read, (bases, jnp.zeros((corpus.documents, len(bases)))), tokens)[0][1]
+
+
+@jax.jit
+def _seat(key: PRNGKeyArray, corpus: Corpus, tree: Summary, zeta: float) -> Array:
     nodes, alpha1 = tree.levels["classes"], tree.concentrations["alpha1"]
     log_home, homes = predictive.unseen_class(tree)
     log_prior = jnp.concatenate([jnp.log(nodes.children), jnp.log(zeta) + log_home])
     weights = jnp.concatenate([nodes.weights, normalised(homes)])
     bases = predictive.child_base(alpha1, weights, jnp.concatenate([nodes.mass, homes.sum(-1)]))
-    sampled_under = alpha1 * tree.levels["root"].weights[0]
-
-    def add(total: Array, counts: Array) -> Array:
-        def ratio(row: Array) -> Array:
-            return log_evidence(row, bases) - log_evidence(row, sampled_under)
-
-        return jnp.logaddexp(total, jax.lax.map(ratio, counts, batch_size=64))
-
-    start = jnp.full((corpus.documents, len(bases)), -jnp.inf)
-    return jax.nn.softmax(
-        log_prior + _accumulate(key, corpus, tree.topics, sampled_under, sweeps, add, start)
-    )
+    return jax.nn.softmax(log_prior + _log_likelihoods(key, corpus, tree.topics, bases))
 
 
 def seat(
-    key: PRNGKeyArray, tree: Summary, zeta: float, counts: Any, sweeps: int = SWEEPS
+    key: PRNGKeyArray, tree: Summary, zeta: float, counts: Any
 ) -> Float[Array, "documents places"]:
-    """The nested restaurant's posterior over each class slot, then a new class in each home.
-
-    Topic counts are sampled under the root's prior, and reweighted for each place.
-    """
-    checks.at_least(1, sweeps=sweeps)
-    return _seat(key, _corpus(counts, tree.topics.shape[1]), tree, zeta, sweeps)
+    """The nested restaurant's posterior over each class slot, then a new class in each home."""
+    return _seat(key, _corpus(counts, tree.topics.shape[1]), tree, zeta)

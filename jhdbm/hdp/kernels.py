@@ -152,13 +152,15 @@ class Gibbs(Kernel):
         mask: Bool[Array, " batch"] | None = None,
         rewrite: gibbs.Rewrite | None = None,
     ) -> State:
-        visit_key, coin_key, move_key, refresh_key = jax.random.split(fast_key(key), 4)
+        visit_key, coin_key, move_key, refresh_key, home_key = jax.random.split(fast_key(key), 5)
         state = gibbs.visit(visit_key, state, prior, index, mask, rewrite)
         if index is None and self.redivide:
             move = partial(topic_moves.redivide, move_key, prior=prior)
             state = jax.lax.cond(
                 jax.random.bernoulli(coin_key, self.redivide), move, lambda s: s, state
             )
+        if index is None:
+            state = gibbs.rehome(home_key, state, prior)
         refresh = partial(gibbs.refresh, refresh_key, state, prior, self.split_merges)
         due = state.due <= 0
         return state.replace(
