@@ -3,6 +3,16 @@ import matplotlib
 import pytest
 
 matplotlib.use("agg")
+# The models are tiny, so optimising their code would take far longer than running it.
+jax.config.update("jax_disable_most_optimizations", True)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def release_compiled_code(request):
+    """Thousands of live executables would exhaust the process's memory maps and crash it."""
+    yield
+    if request.path.parent.name != "compound":  # These share one compiled `train_step`.
+        jax.clear_caches()
 
 
 @pytest.fixture

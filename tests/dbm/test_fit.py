@@ -51,7 +51,7 @@ def test_defaults_train_a_multinomial_top(draws):
 
 
 def test_greedy_pretraining_reaches_the_top_layer_under_vmap():
-    x, units = patterns(), [Bernoulli(12), Bernoulli(10), Bernoulli(8), Multinomial(6, 5)]
+    x, units = patterns(), [Bernoulli(12), Bernoulli(10), Bernoulli(16), Multinomial(24, 5)]
     start = dbm.init(KEY, units, x)
     trained = jax.vmap(lambda key: dbm.pretrain(key, start, x, epochs=100))(jax.random.split(KEY))
     for run in range(2):
