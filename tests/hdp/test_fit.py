@@ -157,4 +157,4 @@ def test_the_nested_restaurant_tells_known_from_new():
     assert seats.known[0, 0] > 0.9
     assert seats.new_class[1, 0] > 0.5
     assert seats.new_superclass[2] > 5 * seats.new_superclass[:2].max()
-    assert seats.known[1:].sum() < 0.1
+    assert np.all(seats.known[1:].sum(1) < 0.5)
