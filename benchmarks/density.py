@@ -50,7 +50,7 @@ def report(params: dbm.Params, data: datasets.Splits, temperatures: int) -> None
         REVERSE, params, data.test[rows], base, chains=2, temperatures=temperatures
     )
     print(
-        f"  100 test cases: forward {test[rows].mean():.2f}, reverse {reverse.log_prob.mean():.2f}, "
+        f"  100 cases: forward {test[rows].mean():.2f}, reverse {reverse.log_prob.mean():.2f}, "
         f"difference {mean_and_error(test[rows] - reverse.log_prob)}"
     )
 
