@@ -14,21 +14,21 @@ from jhdbm import Bernoulli, datasets, dbm, plot
 FIT, FORWARD, REVERSE, SAMPLE = jax.random.split(jax.random.key(0), 4)
 
 
-def candidate(hidden: int, steps: int, rate: float, negative: object, **shrinkage: float) -> dict:
-    method = dbm.Method(
-        negative=negative, penalty=dbm.Shrinkage(**shrinkage) if shrinkage else None
-    )
-    return {"hidden": hidden, "steps": steps, "learning_rate": rate, "method": method}
+def candidate(hidden: int, steps: int, rate: float, **method: object) -> dict:
+    return {"hidden": hidden, "steps": steps, "learning_rate": rate, "method": dbm.Method(**method)}
 
 
 CANDIDATES = {
-    "dna": [candidate(128, 10_000, 0.03, dbm.Persistent(), l1=l1) for l1 in (2e-3, 3e-3)],
+    "dna": [
+        candidate(128, 10_000, 0.03, penalty=dbm.Shrinkage(l1=l1), trust=trust)
+        for l1, trust in ((2e-3, 0.1), (3e-3, None))
+    ],
     "mushrooms": [
-        candidate(64, 8000, 0.01, dbm.Tempered(2)),
-        candidate(64, 8000, 0.003, dbm.Persistent(10)),
+        candidate(64, 8000, 0.01, negative=dbm.Tempered(2)),
+        candidate(64, 8000, 0.003, negative=dbm.Persistent(10)),
     ],
     "nips": [
-        candidate(hidden, 3000, 0.005, dbm.Persistent(2), l2=l2)
+        candidate(hidden, 3000, 0.005, negative=dbm.Persistent(2), penalty=dbm.Shrinkage(l2))
         for hidden, l2 in ((64, 0.05), (200, 0.07), (200, 0.1))
     ],
 }

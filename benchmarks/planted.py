@@ -46,7 +46,7 @@ def recovery(seed: int, sweeps: int, max_topics: int) -> str:
             progress=False,
         )
         found.append(
-            f"from {name}: ARI {adjusted_rand_score(parents, fit.parents):.2f}, "
+            f"from {name}: ARI {adjusted_rand_score(parents, fit.parents):.3f}, "
             f"{len(fit.topics)} topics, {np.sum(fit.topic_weights > 0.002)} above 0.2%"
         )
     return "; ".join(found)
