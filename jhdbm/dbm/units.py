@@ -35,8 +35,12 @@ class Unit(struct.PyTreeNode):
     """A layer of units. A new kind defines `log_normalizer` and `sample`; the rest has defaults."""
 
     size: int = static()
+    # JAX compares dataclass pytrees by their static fields alone. Without the class among them,
+    # `jit` can serve code compiled for Bernoulli(3) to Spin(3).
+    kind: type | None = static(default=None, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "kind", type(self))
         checks.at_least(1, size=self.size)
 
     def log_normalizer(self, x: Layer) -> PerRow:
@@ -186,7 +190,8 @@ class Categorical(_Sites):
     states: int = static()
 
     def __post_init__(self) -> None:
-        checks.at_least(1, size=self.size, states=self.states)
+        super().__post_init__()
+        checks.at_least(1, states=self.states)
 
     @property
     def width(self) -> int:
@@ -229,7 +234,7 @@ class Multinomial(Unit):
     draws: int = static()
 
     def __post_init__(self) -> None:
-        checks.at_least(1, size=self.size)
+        super().__post_init__()
         checks.at_least(0, draws=self.draws)
 
     def log_normalizer(self, x: Layer) -> PerRow:

@@ -43,7 +43,7 @@ def encode(value: Any) -> Any:
         if value is piece:
             return {"piece": name}
         if type(value) is piece:
-            settings = {field.name: encode(getattr(value, field.name)) for field in fields(value)}
+            settings = {f.name: encode(getattr(value, f.name)) for f in fields(value) if f.repr}
             return {"piece": name, "settings": settings}
     return {"custom": getattr(value, "__qualname__", type(value).__qualname__)}
 

@@ -6,7 +6,7 @@ from jax.test_util import check_grads
 from numpy.testing import assert_allclose
 from scipy.special import entr
 
-from jhdbm import Bernoulli, Gaussian, Multinomial, dbm
+from jhdbm import Bernoulli, Categorical, Gaussian, Multinomial, Spin, dbm
 from tests.dbm.oracle import LAYOUTS, Oracle
 
 every_layout = pytest.mark.parametrize("layout", LAYOUTS)
@@ -106,6 +106,11 @@ def test_saturated_units_stay_finite(depth):
     value, grads = jax.value_and_grad(dbm.free_energy)(params, jnp.ones(1))
     assert value == pytest.approx(-100 * depth)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(grads))
+
+
+def test_jit_can_tell_unit_types_apart():
+    for first, second in ((Bernoulli(3), Spin(3)), (Categorical(3, 2), Multinomial(3, 2))):
+        assert jax.tree.structure(first) != jax.tree.structure(second)
 
 
 def test_large_enumeration_is_refused():
