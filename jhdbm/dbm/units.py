@@ -7,6 +7,7 @@ Given the total input :math:`x` from its bias and neighbours, a layer's state :m
 
 import itertools
 import math
+from dataclasses import field
 from typing import Any, Self
 
 import jax
@@ -37,7 +38,9 @@ class Unit(struct.PyTreeNode):
     size: int = static()
     # JAX compares dataclass pytrees by their static fields alone. Without the class among them,
     # `jit` can serve code compiled for Bernoulli(3) to Spin(3).
-    kind: type | None = static(default=None, kw_only=True, repr=False)
+    kind: type | None = field(
+        default=None, kw_only=True, repr=False, metadata={"pytree_node": False}
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", type(self))

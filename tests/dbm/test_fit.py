@@ -150,8 +150,9 @@ def test_divergence_names_the_step_and_keeps_the_last_good_state():
 
 def test_more_fits_do_not_compile_again(compilations):
     x = patterns()
+    keys = [jax.random.key(seed) for seed in range(20)]
     fit(x, UNITS, 2)
     before = len(compilations)
-    for seed in range(20):
-        dbm.fit(jax.random.key(seed), x, UNITS, 2, progress=False)
+    for key in keys:
+        dbm.fit(key, x, UNITS, 2, progress=False)
     assert len(compilations) == before
