@@ -7,7 +7,6 @@ Given the total input :math:`x` from its bias and neighbours, a layer's state :m
 
 import itertools
 import math
-from dataclasses import field
 from typing import Any, Self
 
 import jax
@@ -38,9 +37,7 @@ class Unit(struct.PyTreeNode):
     size: int = static()
     # JAX compares dataclass pytrees by their static fields alone. Without the class among them,
     # `jit` can serve code compiled for Bernoulli(3) to Spin(3).
-    kind: type | None = field(
-        default=None, kw_only=True, repr=False, metadata={"pytree_node": False}
-    )
+    kind: type | None = struct.field(pytree_node=False, default=None, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", type(self))
