@@ -112,25 +112,52 @@ def nltcs(hidden: int = 16, epochs: int = 20) -> None:
     print(f"  paired difference {mean_and_error(first - second)}")
 
 
-def train_mnist(x: np.ndarray) -> dbm.Params:
-    """A 784-500-1000 DBM whose units start sparse, which keeps the mean-field bound tight."""
-    units = [Bernoulli(784), Bernoulli(500), Bernoulli(1000)]
-    params = dbm.init(FIT, units, x, activities=(0.1, 0.03))
-    shrinkage = dbm.Shrinkage(l1=1e-4, scale=0.2, links=(0,))
-    # Chains mix more slowly as the rate falls, so the last stage gives them more sweeps.
-    for epochs, sweeps, rate in ((110, 5, 5e-3), (8, 30, 1e-3)):
-        method = dbm.Method(negative=dbm.Persistent(sweeps), penalty=shrinkage)
-        params = dbm.fit(FIT, x, params, epochs, method=method, learning_rate=rate).params
+def deepen(rbm: dbm.Params, x: np.ndarray) -> dbm.Params:
+    """The RBM under a faintly coupled layer of 1,000 sparse units, which changes little at first."""
+    (hidden,) = dbm.mean_field(rbm, x[:5000]).means
+    top = dbm.init(FIT, [rbm.units[1], Bernoulli(1000)], hidden, activities=(0.05,))
+    middle = rbm.biases[1] - top.coupled_input(top.resting, 0)
+    params = dbm.from_arrays(
+        [rbm.units[0], *top.units],
+        [*rbm.weights, *top.weights],
+        [rbm.biases[0], middle, top.biases[1]],
+    )
+    return params.replace(offsets=(rbm.resting[0], *top.resting))
+
+
+#: Hidden layers, epochs, sweeps and rate. Chains mix more slowly as the rate falls, so the later
+#: stages give them more sweeps.
+MNIST_STAGES = (1, 130, 10, 5e-3), (2, 40, 10, 1.5e-3), (2, 8, 30, 3e-4)
+
+
+def train_mnist(data: datasets.Splits, out: Path) -> dbm.Params:
+    """A 784-500-1000 DBM, grown from an RBM. Each finished stage is kept in `out` and reused."""
+    params = dbm.init(FIT, [Bernoulli(784), Bernoulli(500)], data.train, activities=(0.1,))
+    shrinkage = dbm.Shrinkage(l1=1e-4, scale=0.3, links=(0,))
+    for stage, (depth, epochs, sweeps, rate) in enumerate(MNIST_STAGES):
+        params = deepen(params, data.train) if depth > params.depth else params
+        if not (path := out / f"mnist-{stage}.npz").exists():
+            method = dbm.Method(negative=dbm.Persistent(sweeps), penalty=shrinkage)
+            started = time.perf_counter()
+            fitted = dbm.fit(FIT, data.train, params, epochs, method=method, learning_rate=rate)
+            np.savez(path, *jax.tree.leaves(fitted.params), time.perf_counter() - started)
+        *leaves, seconds = np.load(path).values()
+        params = jax.tree.unflatten(jax.tree.structure(params), leaves)
+        log_z = dbm.ais(FORWARD, params, data.train[:5000], chains=40, temperatures=8000).log_z
+        train, valid = (
+            dbm.log_prob_bound(params, x[:10_000], log_z).mean() for x in (data.train, data.valid)
+        )
+        print(
+            f"  stage {stage}: {seconds / 60:.1f} minutes, train {train:.2f}, valid {valid:.2f}",
+            flush=True,
+        )
     return params
 
 
 def mnist(out: Path) -> None:
     data = datasets.binarized_mnist()
-    started = time.perf_counter()
-    params = train_mnist(data.train)
-    print(f"mnist: trained in {(time.perf_counter() - started) / 60:.1f} minutes")
     out.mkdir(parents=True, exist_ok=True)
-    np.savez(out / "mnist.npz", *params.weights, *params.biases)
+    params = train_mnist(data, out)
     layers = dbm.gibbs(SAMPLE, params, dbm.start_chains(SAMPLE, params, 100), 10_000)
     figure = Figure(figsize=(6, 6), layout="constrained")
     samples = params.units[0].mean(params.total_input(layers, 0))

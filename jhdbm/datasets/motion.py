@@ -1,0 +1,159 @@
+"""Motion capture: the ASF/AMC and BVH formats, and ten walking styles from the CMU database."""
+
+import os
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.spatial.transform import Rotation
+
+from jhdbm import checks
+from jhdbm.datasets.sources import Folder, Source, locate
+
+_SITE = "http://mocap.cs.cmu.edu/subjects/137"
+_WALKS = {
+    **{"cat": 4, "chicken": 8, "dinosaur": 12, "drunk": 16, "gangly": 20},
+    **{"graceful": 24, "normal": 29, "old man": 33, "sexy": 38, "strong": 42},
+}
+
+
+class Motion(NamedTuple):
+    """A recording. `angles` are the joints' channels in degrees, named by `channels`."""
+
+    position: Float[np.ndarray, "frames 3"]
+    orientation: Rotation
+    angles: Float[np.ndarray, "frames channels"]
+    channels: tuple[str, ...]
+    frames_per_second: float
+
+    def poses(self, up: str = "y") -> Float[np.ndarray, "frames channels+4"]:
+        """Each frame without its place on the floor and its heading.
+
+        The columns are the root's height, the direction `up` as the root sees it, and `angles`.
+        """
+        if up not in ("x", "y", "z"):
+            raise ValueError(f"Expected up to be 'x', 'y' or 'z', got {up!r}.")
+        vertical = np.eye(3)["xyz".index(up)]
+        tilt = np.degrees(self.orientation.apply(vertical, inverse=True))  # On the angles' scale.
+        return np.column_stack([self.position @ vertical, tilt, self.angles]).astype(np.float32)
+
+
+def windows(
+    frames: Float[np.ndarray, "frames channels"], length: int = 10, step: int = 1
+) -> Float[np.ndarray, "n length channels"]:
+    """Overlapping stretches of a sequence. Split it before, or test windows share its frames."""
+    checks.at_least(1, length=length, step=step)
+    if len(frames) < length:
+        raise ValueError(f"Expected at least {length} frames, got {len(frames)}.")
+    return np.asarray(frames)[np.arange(0, len(frames) - length + 1, step)[:, None] + range(length)]
+
+
+def _lines(path: Path | zipfile.Path) -> Iterator[tuple[int, list[str]]]:
+    """The number and the words of each line that holds more than a comment."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise ValueError(f"Expected {path} to be UTF-8 text, got UTF-16 or binary. Save it again.")
+    for number, line in enumerate(text.splitlines(), 1):
+        if words := line.partition("#")[0].lower().replace(",", " ").split():
+            yield number, words
+
+
+def _skeleton(path: Path | zipfile.Path) -> tuple[dict[str, list[str]], str, bool]:
+    """Each bone's channels, the root's order of rotations, and whether angles are in radians."""
+    bones: dict[str, list[str]] = {}
+    bone, axes, radians = "", "xyz", False
+    for _, words in _lines(path):
+        match words:
+            case [":root"]:
+                bone = "root"
+            case ["name", name]:
+                bone = name
+            case ["order" | "dof", *channels]:
+                bones[bone] = channels
+            case ["axis", order] if re.fullmatch("[xyz]{3}", order):
+                axes = order
+            case ["angle", unit]:
+                radians = unit.startswith("rad")
+    if sorted(bones.get("root", ())) != ["rx", "ry", "rz", "tx", "ty", "tz"]:
+        raise ValueError(f"Expected {path} to be an ASF skeleton whose :root has six channels.")
+    return bones, axes, radians
+
+
+def _acclaim(path: Path | zipfile.Path, skeleton: Path | zipfile.Path, rate: float) -> Motion:
+    bones, axes, radians = _skeleton(skeleton)
+    frames: list[dict[str, list[float]]] = []
+    for number, (first, *rest) in _lines(path):
+        if first.startswith(":"):
+            radians = {":radians": True, ":degrees": False}.get(first, radians)
+        elif first.isdecimal() and not rest:
+            frames.append({})
+        else:
+            try:
+                if first in frames[-1] or len(rest) != len(bones[first]):
+                    raise ValueError
+                frames[-1][first] = list(map(float, rest))
+            except (LookupError, ValueError):
+                raise ValueError(
+                    f"Expected line {number} of {path} to be a frame number, or a new bone of "
+                    f"{skeleton} and a number for each of its channels, got "
+                    f"{' '.join([first, *rest])[:60]!r}."
+                ) from None
+    for number, frame in enumerate(frames or [{}], 1):
+        if missing := sorted(bones.keys() - frame.keys()):
+            raise ValueError(f"Frame {number} of {path} lacks {missing}. Is the file cut short?")
+    columns = {
+        f"{bone} {channel}": checks.numbers([frame[bone][i] for frame in frames], str(path))
+        for bone, channels in bones.items()
+        for i, channel in enumerate(channels)
+    }
+    position = np.column_stack([columns.pop(f"root t{axis}") for axis in "xyz"])
+    turns = np.column_stack([columns.pop(f"root r{axis}") for axis in axes])
+    angles = np.reshape(list(columns.values()), (-1, len(frames))).T
+    orientation = Rotation.from_euler(axes, turns, degrees=not radians)
+    return Motion(
+        position, orientation, np.degrees(angles) if radians else angles, tuple(columns), rate
+    )
+
+
+def read_amc(
+    path: str | os.PathLike, skeleton: str | os.PathLike, frames_per_second: float = 120.0
+) -> Motion:
+    """An AMC recording, with its ASF skeleton. The format does not state a frame rate."""
+    return _acclaim(Path(path), Path(skeleton), frames_per_second)
+
+
+def read_bvh(path: str | os.PathLike) -> Motion:
+    """A BVH recording, in which the root has six channels and each other joint three angles."""
+    import pybvh  # Slow to import.
+
+    try:
+        bvh = pybvh.read_bvh_file(Path(path), world_up="+y")
+    except (ValueError, LookupError) as error:
+        raise ValueError(f"Expected {path} to be a BVH file in UTF-8, but: {error}") from error
+    (_, *joints), (root_order, *orders) = bvh.joint_names, bvh.euler_orders
+    angles = np.degrees(checks.numbers(bvh.joint_angles, str(path)))
+    return Motion(
+        checks.numbers(bvh.root_pos, str(path)),
+        Rotation.from_euler(root_order.upper(), angles[:, 0], degrees=True),
+        angles[:, 1:].reshape(len(angles), -1),
+        tuple(f"{j} r{a}" for j, order in zip(joints, orders, strict=True) for a in order.lower()),
+        bvh.fps,
+    )
+
+
+def cmu_walks(folder: Folder = None) -> dict[str, Motion]:
+    """Subject 137 of mocap.cs.cmu.edu, walking once in each of ten styles."""
+
+    def find(name: str) -> Path | zipfile.Path:
+        path = locate(Source("cmu-mocap", f"{_SITE}/{name}", None), folder, "137.zip")
+        return zipfile.Path(path, name) if path.suffix == ".zip" else path
+
+    skeleton = find("137.asf")
+    return {
+        style: _acclaim(find(f"137_{trial:02}.amc"), skeleton, 120.0)
+        for style, trial in _WALKS.items()
+    }
