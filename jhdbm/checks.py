@@ -9,7 +9,7 @@ import numpy as np
 def numbers(values: Any, name: str) -> np.ndarray:
     """`values` as a finite, non-empty numeric array, without a copy where it already is one."""
     try:
-        array = np.asarray(values)
+        array = values if isinstance(values, np.memmap) else np.asarray(values)
         if array.dtype.kind not in "buif":
             array = array.astype(np.float32)
     except (TypeError, ValueError) as error:

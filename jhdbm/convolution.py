@@ -20,7 +20,12 @@ def _slide(x: Array, filters: Array, stride: int, padding: list, **dilation: Any
     # The barrier stops XLA from folding transposes back into the convolution's order of axes.
     x, filters = jax.lax.optimization_barrier((x, filters))
     return jax.lax.conv_general_dilated(
-        x, filters, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC"), **dilation
+        x,
+        filters,
+        (stride, stride),
+        padding,
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        **dilation,
     )
 
 

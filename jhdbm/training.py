@@ -3,34 +3,42 @@
 import os
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 from tqdm.auto import tqdm
 
-from jhdbm import checks, hdp, loop, recipes, storage
-from jhdbm.compound.model import Model
+from jhdbm import checks, frontends, hdp, loop, recipes, storage
+from jhdbm.compound.model import Model, checked_inputs, transform
 from jhdbm.compound.recipe import Recipe
-from jhdbm.compound.state import State, init
+from jhdbm.compound.state import State, labelled_corpus, prepare
 from jhdbm.compound.step import Info, train_step
 
 _SECONDS_BETWEEN_SAVES = 60
 
 
-def _require_same_run(resume: Any, fresh: State) -> None:
-    if not isinstance(resume, State):
-        raise TypeError(f"Expected resume to be a State, got {type(resume).__name__}.")
-    old, new = (
-        (jax.tree.structure(state), np.asarray(state.chain.corpus.labels).tolist())
-        for state in (resume, fresh)
-    )
-    if old != new:
+def _with_unlabelled(x: np.ndarray, labels: Any, labelled: Any, extra: Any) -> tuple:
+    """The inputs, labels and mask of labelled rows, with `extra` rows appended."""
+    classes, ids = checks.class_ids(labels, len(x), labelled)
+    extra = checks.numbers(extra, "unlabelled")
+    if extra.shape[1:] != x.shape[1:]:
+        raise ValueError(f"Expected unlabelled rows of shape {x.shape[1:]}, got {extra.shape[1:]}.")
+    ids = np.pad(ids, (0, len(extra)), constant_values=-1)
+    return np.concatenate([x, extra]), np.array(classes)[ids], ids >= 0
+
+
+def _require_same_run(resume: State, recipe: Recipe, corpus: hdp.Corpus, classes: tuple) -> None:
+    if (resume.recipe, resume.classes) != (recipe, classes) or not np.array_equal(
+        np.asarray(resume.chain.corpus.labels), np.asarray(corpus.labels)
+    ):
         raise ValueError(
             f"The state to resume ({resume.rows} rows) was made from other inputs, labels or "
-            f"another recipe than these ({fresh.rows} rows). Repeat the first call's arguments."
+            f"another recipe than these ({corpus.documents} rows). Repeat the first call's arguments."
         )
 
 
@@ -41,52 +49,76 @@ def fit(
     recipe: Recipe | None = None,
     *,
     labelled: Any = None,
+    unlabelled: Any = None,
+    parents: Mapping | None = None,
+    start: Model | None = None,
     learning_rate: float | None = None,
     checkpoint: str | os.PathLike | None = None,
     resume: State | None = None,
     callback: Callable[[State, Info], bool | None] | None = None,
+    mesh: jax.sharding.Mesh | None = None,
     progress: bool = True,
 ) -> Model:
     """Train an HDP-DBM through all of a recipe's phases.
 
     Args:
-        key, x, labels, labelled, learning_rate: as for `init`.
-        recipe: if None, chosen by `jhdbm.recipes.choose` and reported.
+        key, labels, labelled, parents, start, learning_rate: as for `init`.
+        x: the training inputs. A NumPy memory map is streamed to the device.
+        recipe: if None, that of `start`, or else chosen by `jhdbm.recipes.choose` and reported.
+        unlabelled: further inputs with no labels.
         checkpoint: a folder in which the state is saved about once a minute, and at the end.
         resume: a state of an earlier call with the same arguments, such as
             ``jhdbm.load(checkpoint)``. The result equals that of an unbroken run.
         callback: called after each epoch with the state and its steps' infos. Return true to stop.
+        mesh: devices to share the work among; see `jhdbm.parallel`.
         progress: whether to show a progress bar.
 
     Raises:
         jhdbm.Diverged: if a step is not finite. The error holds the last good state.
+        KeyboardInterrupt: with the last whole epoch as its `state`, saved to any `checkpoint`.
     """
     if checkpoint is not None and resume is None and storage.exists(checkpoint):
         raise FileExistsError(
             f"{checkpoint} already holds a save. Continue it with resume=jhdbm.load(checkpoint), "
             "or name another folder."
         )
+    for name, value, kind in (("resume", resume, State), ("start", start, Model)):
+        if not isinstance(value, kind | None):
+            raise TypeError(f"Expected {name} to be a {kind.__name__}, got {type(value).__name__}.")
     init_key, loop_key = jax.random.split(key)
     x = checks.numbers(x, "x")
-    if recipe is None and resume is None:
+    if unlabelled is not None:
+        x, labels, labelled = _with_unlabelled(x, labels, labelled, unlabelled)
+    if recipe is None and (earlier := resume or start) is not None:
+        recipe = earlier.recipe
+    if recipe is None:
         name, recipe = recipes.choose(x)
         warnings.warn(f"No recipe was given, so jhdbm.recipes.{name} was chosen.", stacklevel=2)
-    recipe = recipe or resume.recipe  # type: ignore[union-attr]
-    state = init(init_key, x, labels, recipe, labelled=labelled, learning_rate=learning_rate)
-    if resume is not None:
-        _require_same_run(resume, state)
-        state = (
-            resume if learning_rate is None else resume.replace(learning_rate=state.learning_rate)
-        )
+    if resume is None:
+        state, v = prepare(init_key, x, labels, recipe, labelled, parents, start)
+    else:
+        corpus, classes = labelled_corpus(len(x), labels, recipe, labelled, parents)
+        _require_same_run(resume, recipe, corpus, classes)
+        state, v = resume, transform(recipe, resume.fitted, checked_inputs(recipe, x, "x"))
+    if learning_rate is not None:
+        state = state.replace(learning_rate=jnp.asarray(learning_rate, float))
 
-    steps, saved = int(recipe.boundaries(len(x))[-1]), time.monotonic()
+    steps, saved, classes = int(recipe.boundaries(len(x))[-1]), time.monotonic(), state.classes
     epochs = loop.watch(
-        loop_key, train_step, state, x, recipe, steps=steps, batch_size=recipe.batch_size
+        loop_key,
+        train_step,
+        state.replace(classes=()),  # The names of the classes would each time compile anew.
+        v,
+        replace(recipe, front_end=frontends.Identity()),  # It has been applied once and for all.
+        steps=steps,
+        batch_size=recipe.batch_size,
+        runs=loop.Runs(jnp.asarray(state.chain.corpus.labels), recipe.siblings),
+        mesh=mesh,
     )
-    with tqdm(
-        None, "compiling", steps, initial=int(state.step), unit="step", disable=not progress
-    ) as bar:
-        for state, infos in epochs:
+    bar = tqdm(None, "compiling", steps, initial=int(state.step), unit="step", disable=not progress)
+    try:
+        for advanced, infos in epochs:
+            state = advanced.replace(classes=classes)
             bar.set_description(recipe.phases[infos.phase[-1]].name, refresh=False)
             bar.set_postfix_str(f"{infos.topics[-1]} topics", refresh=False)
             bar.update(len(infos.phase))
@@ -95,8 +127,16 @@ def fit(
                 saved = time.monotonic()
             if callback is not None and callback(state, infos):
                 break
-    if checkpoint is not None:
-        storage.save(checkpoint, state)
+    except loop.Diverged as error:
+        error.state = error.state.replace(classes=classes)
+        raise
+    except KeyboardInterrupt as error:
+        loop.attach(error, state)
+        raise
+    finally:
+        bar.close()
+        if checkpoint is not None:
+            storage.save(checkpoint, state)
     model = state.model
     hdp.warn_if_full(model.tree)
     return model

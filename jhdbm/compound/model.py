@@ -1,5 +1,6 @@
 """A trained HDP-DBM, and the pass from raw inputs up to its words."""
 
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,9 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array, Float, Int, PyTree
 
 from jhdbm import checks, dbm, hdp
+from jhdbm.compound.predictive import Roster, Tuning
 from jhdbm.compound.recipe import Recipe
 from jhdbm.precision import full_precision
 
@@ -23,15 +25,21 @@ class Model(struct.PyTreeNode):
     Attributes:
         fitted: what the front end learned.
         params: the DBM.
+        encoder: the variables of the recipe's encoder, if it has one.
         tree: the HDP's topics, classes and super-classes.
+        tuning: what episodes learned about the HDP's predictive.
+        roster: what is known of each of `classes`.
         recipe: how the model was made.
-        classes: the training labels, in the order of the tree's classes.
+        classes: the training labels in `numpy.unique` order, then those of `add_class`.
         visible_shape: the shape of one input after the front end.
     """
 
     fitted: PyTree
     params: dbm.Params
+    encoder: PyTree
     tree: hdp.Summary
+    tuning: Tuning
+    roster: Roster
     recipe: Recipe = struct.field(pytree_node=False)
     classes: tuple = struct.field(pytree_node=False)
     visible_shape: tuple[int, ...] = struct.field(pytree_node=False)
@@ -41,12 +49,52 @@ class Model(struct.PyTreeNode):
         """M, the number of words in each input."""
         return int(self.params.units[-1].peak)
 
+    @property
+    def parents(self) -> Int[np.ndarray, " classes"]:
+        """Each class's likeliest super-class slot; -1 for an added class that starts its own."""
+        empty = np.asarray(self.tree.homes.children) == 0
+        homes = np.asarray(self.roster.homes)
+        return np.column_stack([homes @ empty, homes * ~empty]).argmax(1) - 1
 
-def in_chunks(function: Callable[[np.ndarray], Array], x: np.ndarray) -> Array:
-    """Apply a row-wise function in bounded memory, compiling for few shapes whatever ``len(x)``."""
+    def read(self, v: Float[Array, "batch ..."]) -> Float[Array, "batch words"]:
+        """The expected word counts M q of visible rows. It is pure and differentiable."""
+        if (network := self.recipe.network) is None:
+            return self.recipe.read(self.params, v.reshape(len(v), -1), None).means[-1]
+        q: Any = network.apply(self.encoder, v.reshape(len(v), *self.visible_shape))
+        return self.draws * q
+
+    def restore(self, v: Float[Array, "batch visible"]) -> Float[Array, "batch ..."]:
+        """Visible rows in the terms of raw inputs, as far as the front end can be undone."""
+        return self.recipe.front_end.restore(self.fitted, v.reshape(-1, *self.visible_shape))
+
+    def __str__(self) -> str:
+        layers = " - ".join(f"{type(u).__name__}({u.size})" for u in self.params.units)
+        return (
+            f"HDP-DBM on inputs of shape {self.visible_shape}: {layers}, {self.draws} draws\n"
+            f"{np.count_nonzero(self.tree.tokens)} of {len(self.tree.tokens)} topics, "
+            f"{len(self.classes)} classes, {len(set(self.parents))} super-classes"
+        )
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+
+def in_chunks(function: Callable[[np.ndarray], Array], x: np.ndarray) -> np.ndarray:
+    """Apply a row-wise function in bounded memory, compiling for few shapes whatever ``len(x)``.
+
+    The result for a memory map is itself mapped, to a temporary file.
+    """
     size = min(_CHUNK, 1 << (len(x) - 1).bit_length())
-    rows = np.minimum(np.arange(len(x) + -len(x) % size), len(x) - 1).reshape(-1, size)
-    return jnp.asarray(np.concatenate([function(x[chunk]) for chunk in rows])[: len(x)])
+    for start in range(0, len(x), size):
+        rows = np.minimum(np.arange(start, start + size), len(x) - 1)
+        part = np.asarray(function(x[rows]))[: len(x) - start]
+        if start == 0:
+            result = np.empty(shape := (len(x), *part.shape[1:]), part.dtype)
+            if isinstance(x, np.memmap):
+                with tempfile.TemporaryFile() as file:
+                    result = np.memmap(file, part.dtype, "w+", shape=shape)
+        result[start : start + size] = part
+    return result
 
 
 @partial(jax.jit, static_argnames="front_end")
@@ -62,14 +110,13 @@ def checked_inputs(recipe: Recipe, x: Any, name: str) -> np.ndarray:
     return x
 
 
-def transform(recipe: Recipe, fitted: PyTree, x: np.ndarray) -> Float[Array, "rows ..."]:
+def transform(recipe: Recipe, fitted: PyTree, x: np.ndarray) -> Float[np.ndarray, "rows ..."]:
     """The front end's output for checked inputs."""
     return in_chunks(partial(_transform, recipe.front_end, fitted), x)
 
 
-def visible(model: Model, x: Any, name: str = "x") -> Float[Array, "rows ..."]:
-    """Raw inputs as the DBM sees them, after the front end and before flattening."""
-    v = transform(model.recipe, model.fitted, checked_inputs(model.recipe, x, name))
+def _checked_visible(model: Model, name: str, x: np.ndarray) -> Array:
+    v = _transform(model.recipe.front_end, model.fitted, x)
     if v.shape[1:] != model.visible_shape:
         raise ValueError(
             f"Expected {name} to give rows of shape {model.visible_shape}, as in training, "
@@ -79,13 +126,17 @@ def visible(model: Model, x: Any, name: str = "x") -> Float[Array, "rows ..."]:
     return v
 
 
-@partial(jax.jit, static_argnames="infer")
-@full_precision
-def _top_means(infer: Callable, params: dbm.Params, v: Array) -> Array:
-    return infer(params, v.reshape(len(v), -1), None).means[-1]
+def visible(model: Model, x: Any, name: str = "x") -> Float[Array, "rows ..."]:
+    """Raw inputs as the DBM sees them, after the front end and before flattening."""
+    x = checked_inputs(model.recipe, x, name)
+    return jnp.asarray(in_chunks(partial(_checked_visible, model, name), x))
+
+
+_read = jax.jit(full_precision(Model.read))
 
 
 def features(model: Model, x: Any, name: str = "x") -> Float[Array, "rows words"]:
-    """Each input's expected word counts, M q: the mean of the DBM's top layer."""
-    v = np.asarray(visible(model, x, name))
-    return in_chunks(partial(_top_means, model.recipe.read, model.params), v)
+    """Each input's expected word counts, M q: the mean of the top layer."""
+    reader = model.replace(classes=(), roster=None)  # So that added classes compile nothing.
+    x = checked_inputs(model.recipe, x, name)
+    return jnp.asarray(in_chunks(lambda x: _read(reader, _checked_visible(model, name, x)), x))

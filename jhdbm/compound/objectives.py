@@ -3,30 +3,45 @@
 Each is called as ``objective(key, learners, lesson, method)`` and returns ``(learners, info)``.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jhdbm import dbm
+from jhdbm.compound.model import Model
+from jhdbm.compound.student import Student
 from jhdbm.dbm.penalties import Penalty
 
 
 class Learners(NamedTuple):
-    """The DBM, and the RBMs of its greedy pretraining."""
+    """The DBM, the RBMs of its greedy pretraining, and what is learned from labels."""
 
     joint: dbm.Learner
     stack: tuple[dbm.Learner, ...]
+    student: Student
 
 
 class Lesson(NamedTuple):
-    """A batch as an objective sees it, with its word counts in the HDP and the rate in force."""
+    """A batch as an objective sees it.
+
+    Attributes:
+        v, mask: the visible layer, and which rows count.
+        labels: each row's given class; -1 for none.
+        counts: its word counts in the HDP.
+        rate: the learning rate in force.
+        model: gives the present model.
+    """
 
     v: Float[Array, "batch visible"]
     mask: Bool[Array, " batch"]
+    labels: Int[Array, " batch"]
     counts: Float[Array, "batch words"]
     rate: Float[Array, ""]
+    model: Callable[[], Model]
 
 
 @dataclass(frozen=True)
@@ -50,7 +65,7 @@ class Greedy:
             key, stack[self.link], v, method, rate=lesson.rate, weights=lesson.mask
         )
         joint = joint._replace(params=dbm.stack.join(joint.params, [rbm.params for rbm in stack]))
-        return Learners(joint, tuple(stack)), info
+        return learners._replace(joint=joint, stack=tuple(stack)), info
 
 
 @dataclass(frozen=True)
@@ -89,3 +104,19 @@ class Conditional:
             top=lesson.counts,
         )
         return learners._replace(joint=joint), info
+
+
+@dataclass(frozen=True)
+class Together:
+    """Two objectives on each batch, one after the other. The error is that of the first."""
+
+    first: Callable
+    second: Callable
+
+    def __call__(
+        self, key: PRNGKeyArray, learners: Learners, lesson: Lesson, method: dbm.Method
+    ) -> tuple[Learners, dbm.Info]:
+        first_key, second_key = jax.random.split(key)
+        learners, first = self.first(first_key, learners, lesson, method)
+        learners, second = self.second(second_key, learners, lesson, method)
+        return learners, dbm.Info(first.error, first.finite & second.finite)

@@ -1,5 +1,6 @@
-"""Learning new classes from a few examples, and scoring queries against them."""
+"""Learning new classes from a few examples, and weighing queries against them."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -7,50 +8,114 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from scipy.special import logsumexp
 
-from jhdbm import checks, hdp
+from jhdbm import checks
+from jhdbm.compound import predictive
 from jhdbm.compound.model import Model, features, in_chunks
-from jhdbm.hdp import predictive
-from jhdbm.hdp.conjugate import log_evidence
-
-
-def _read(model: Model, counts: Array) -> tuple[hdp.Summary, Array]:
-    """The tree as it applies to expected words, and the topic counts of these."""
-    tree = model.tree.scaled(alpha1=model.recipe.smoothness)
-    return tree, predictive.topic_counts(model.tree, counts)
+from jhdbm.compound.predictive import Judge, Roster
+from jhdbm.hdp.predictive import topic_counts
+from jhdbm.precision import full_precision
 
 
 @partial(jax.jit, static_argnames="count")
-def _class_bases(model: Model, counts: Array, ids: Array, count: int) -> Array:
-    tree, examples = _read(model, counts)
-    return predictive.new_classes(tree, examples, ids, count).document_base(tree)
+@full_precision
+def _enrol(model: Model, counts: Array, ids: Array, count: int) -> Roster:
+    tree = model.tuning.applied(model.tree)
+    return predictive.new_classes(tree, counts, topic_counts(tree, counts), ids, count)
 
 
 @jax.jit
-def _log_ratios(model: Model, bases: Array, counts: Array) -> Array:
-    tree, queries = _read(model, counts)
-    average = model.draws * tree.levels["root"].weights
-    background = predictive.new_classes(tree, average, jnp.zeros(1, int), 1).document_base(tree)
-    return log_evidence(queries[:, None], bases) - log_evidence(queries[:, None], background)
+@full_precision
+def _judge(model: Model, roster: Roster) -> Judge:
+    tree = model.tuning.applied(model.tree)
+    return predictive.judge(tree, roster, model.recipe.predictor, model.tuning)
+
+
+@jax.jit
+@full_precision
+def _against_background(new: Judge, known: Judge, none: Array, counts: Array) -> Array:
+    rivals = jax.nn.logsumexp(known(counts), 1, b=1 / len(known.offsets), keepdims=True)
+    return new(counts) - jnp.logaddexp(rivals, none) + jnp.log(2)
+
+
+@jax.jit
+@full_precision
+def _posterior(classes: Judge, none: Array, counts: Array) -> Array:
+    return jax.nn.softmax(jnp.column_stack([classes(counts), jnp.full(len(counts), none)]))
+
+
+def _samples(models: Sequence[Model]) -> Sequence[Model]:
+    if not (
+        isinstance(models, Sequence)
+        and all(isinstance(model, Model) for model in models)
+        and len({model.classes for model in models}) == 1
+    ):
+        raise TypeError(
+            f"Expected a Model, or a list of them with the same classes, got "
+            f"{type(models).__name__}. From a training state, pass state.model."
+        )
+    return models
 
 
 def score(
-    model: Model, examples: Any, example_labels: Any, queries: Any
+    model: Model | Sequence[Model], examples: Any, example_labels: Any, queries: Any
 ) -> Float[Array, "queries classes"]:
     """How much likelier each query is under each new class than under the background.
 
-    The score is the log ratio of the HDP's two predictive probabilities for the query's expected
-    topic counts. The background is the class whose one example uses the topics in their overall
-    proportions. The score is deterministic, and a query's row does not depend on the other queries.
+    The score is the log ratio of two of the HDP's predictive probabilities for the query's expected
+    words. The background is half the model's own classes and half a class never seen. The score is
+    deterministic, and a query's row does not depend on the other queries.
 
     Args:
-        model: a trained model, which is not changed.
+        model: a trained model, which is not changed; or several posterior samples to average.
         examples: raw inputs, one or more for each new class.
         example_labels: their classes. The columns follow ``numpy.unique(example_labels)``.
         queries: raw inputs to score.
     """
-    counts = features(model, examples, "examples")
+    if not isinstance(model, Model):
+        scores = [score(each, examples, example_labels, queries) for each in _samples(model)]
+        return jnp.asarray(logsumexp(scores, 0) - np.log(len(scores)))
+    model, counts = model.replace(classes=()), features(model, examples, "examples")
     classes, ids = checks.class_ids(example_labels, len(counts))
-    bases = _class_bases(model, counts, ids, len(classes))
-    queries = np.asarray(features(model, queries, "queries"))
-    return in_chunks(partial(_log_ratios, model, bases), queries)
+    new, known = (
+        _judge(model, _enrol(model, counts, ids, len(classes))),
+        _judge(model, model.roster),
+    )
+    weigh = partial(_against_background, new, known, model.tuning.none)
+    return jnp.asarray(in_chunks(weigh, np.asarray(features(model, queries, "queries"))))
+
+
+def add_class(model: Model, examples: Any, name: Any) -> Model:
+    """A model that also knows the class `name`, from one or more raw examples.
+
+    The class comes last in ``classes``. Its inferred super-class is the last of ``parents``.
+    """
+    (name,), _ = checks.class_ids([name], 1)
+    if name in model.classes:
+        raise ValueError(f"The model already has a class {name!r}. Choose another name.")
+    counts = features(model, examples, "examples")
+    new = _enrol(model.replace(classes=()), counts, np.zeros(len(counts), np.int32), 1)
+    roster = jax.tree.map(lambda *rows: jnp.asarray(np.concatenate(rows)), model.roster, new)
+    return model.replace(roster=roster, classes=(*model.classes, name))
+
+
+def predict_proba(
+    model: Model | Sequence[Model], queries: Any, *, none: float | None = None
+) -> Float[Array, "queries classes+1"]:
+    """The probability of each of ``model.classes``, known and added, and last of "none of these".
+
+    Args:
+        model: a trained model; or several posterior samples to average.
+        queries: raw inputs.
+        none: the prior probability of "none of these"; by default that of one class. The classes
+            share the rest equally, however many examples each had.
+    """
+    if not isinstance(model, Model):
+        return jnp.stack([predict_proba(m, queries, none=none) for m in _samples(model)]).mean(0)
+    if none is not None and not 0 <= none < 1:
+        raise ValueError(f"Expected none to be a probability below 1, got {none}.")
+    odds = 1.0 if none is None else len(model.classes) * none / (1 - none)
+    classes = _judge(model.replace(classes=()), model.roster)
+    weigh = partial(_posterior, classes, model.tuning.none + jnp.log(odds))
+    return jnp.asarray(in_chunks(weigh, np.asarray(features(model, queries, "queries"))))

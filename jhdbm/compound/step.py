@@ -22,7 +22,7 @@ class Info(NamedTuple):
 
     Attributes:
         phase: the step's index in ``recipe.phases``.
-        error: the reconstruction error of what the objective trained; 0 with no objective.
+        error: the objective's reconstruction error, or its loss on labels; 0 with no objective.
         topics: how many topics hold tokens.
         finite: whether the weights are still finite.
     """
@@ -50,7 +50,7 @@ def _update_hdp(
 
     def rewrite(prior: Array, words: Array) -> Array:
         pieces = [sampler or some for sampler in samplers]
-        documents = Documents(v, words, prior)
+        documents = Documents(v, words, prior, lambda v: state.model.read(v))
         return _call_current(phase, pieces, word_key, documents, state.learner.params, recipe)
 
     return jax.lax.cond(
@@ -60,6 +60,15 @@ def _update_hdp(
         ),
         lambda: state.chain,
     )
+
+
+def _open_phase(key: PRNGKeyArray, state: State, recipe: Recipe) -> hdp.State:
+    chain = state.chain
+    for phase, first in zip(recipe.phases, recipe.boundaries(state.rows), strict=False):
+        if phase.opening is not None:
+            opening = partial(phase.opening, key, prior=recipe.prior)
+            chain = jax.lax.cond(state.step == first, opening, lambda chain: chain, chain)
+    return chain
 
 
 def _rest(key: PRNGKeyArray, learners: Learners, *_: Any) -> tuple[Learners, dbm.Info]:
@@ -80,27 +89,36 @@ def train_step(key: PRNGKeyArray, state: State, batch: Batch, recipe: Recipe) ->
             f"index {batch.index.shape} and mask {batch.mask.shape}."
         )
     batch = batch._replace(mask=batch.mask.astype(bool) & (batch.index < state.rows))
-    hdp_key, dbm_key = jax.random.split(random.fast_key(jax.random.fold_in(key, state.step)))
+    keys = jax.random.split(random.fast_key(jax.random.fold_in(key, state.step)), 3)
+    opening_key, hdp_key, dbm_key = keys
     boundaries = recipe.boundaries(state.rows)
     phase = phase_at(state.step, boundaries)
     v = recipe.front_end(state.fitted, batch.x).reshape(len(batch.x), -1)
+    labels = jnp.asarray(state.chain.corpus.labels)[batch.index]
+
+    def word_counts(chain: hdp.State) -> Array:
+        return random.histogram(chain.corpus.words[batch.index], chain.corpus.vocabulary)
+
+    before = word_counts(state.chain)
+    state = state.replace(chain=_open_phase(opening_key, state, recipe))
     chain = _update_hdp(hdp_key, state, batch, v, phase, recipe)
+    counts = word_counts(chain)
+    change = (batch.mask & (labels >= 0))[:, None] * (counts - before)
+    state = state.replace(chain=chain, class_words=state.class_words.at[labels].add(change))
 
     first, last = jnp.asarray(boundaries)[phase], jnp.asarray(boundaries)[phase + 1]
     share = dbm.anneal((state.step - first) / (last - first))
     rate = state.learning_rate * share * jnp.array([each.rate for each in recipe.phases])[phase]
-    counts = random.histogram(chain.corpus.words[batch.index], chain.corpus.vocabulary)
-    lesson = Lesson(v, batch.mask, counts.astype(v.dtype), rate)
+    lesson = Lesson(v, batch.mask, labels, counts.astype(v.dtype), rate, lambda: state.model)
     method = recipe.method
     if (penalty := recipe.penalty) is not None:
         method = replace(method, penalty=lambda *args: state.penalty_weight * penalty(*args))
     objectives = [each.objective or _rest for each in recipe.phases]
-    learners, info = _call_current(
-        phase, objectives, dbm_key, Learners(state.learner, state.stack), lesson, method
+    learners = Learners(state.learner, state.stack, state.student)
+    (joint, stack, student), info = _call_current(
+        phase, objectives, dbm_key, learners, lesson, method
     )
 
-    state = state.replace(
-        learner=learners.joint, stack=learners.stack, chain=chain, step=state.step + 1
-    )
+    state = state.replace(learner=joint, stack=stack, student=student, step=state.step + 1)
     topics = jnp.sum(chain.classes.tables.any(0))
     return state, Info(phase, info.error, topics, info.finite)

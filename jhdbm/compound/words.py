@@ -3,6 +3,7 @@
 Each is called as ``sampler(key, documents, params, recipe)`` and returns new words.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -23,11 +24,38 @@ class Documents(NamedTuple):
         v: the visible layer.
         words: the present words; -1 in a document that has had none.
         prior: each document's word distribution under the HDP, theta phi.
+        read: the model's function from `v` to expected word counts.
     """
 
     v: Float[Array, "batch visible"]
     words: Words
     prior: Float[Array, "batch words"]
+    read: Callable[[Array], Array]
+
+
+def _fill(words: Words, draw: Callable[[], Words]) -> Words:
+    """Draw words for the documents that have had none. If all have, it costs nothing."""
+    return jax.lax.cond(
+        (words < 0).any(), lambda: jnp.where(words < 0, draw(), words), lambda: words
+    )
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Draw the words from the model's reading of the input, at a document's first visit.
+
+    With `redraw` they are drawn at every visit, as they must be while the reader still learns.
+    """
+
+    redraw: bool = False
+
+    def __call__(
+        self, key: PRNGKeyArray, documents: Documents, params: dbm.Params, recipe: Recipe
+    ) -> Words:
+        def draw() -> Words:
+            return random.categorical(key, documents.read(documents.v), documents.words.shape[1])
+
+        return draw() if self.redraw else _fill(documents.words, draw)
 
 
 @dataclass(frozen=True)
@@ -54,12 +82,7 @@ class Joint:
         self, key: PRNGKeyArray, documents: Documents, params: dbm.Params, recipe: Recipe
     ) -> Words:
         first_key, proposal_key, accept_key = jax.random.split(key, 3)
-        words = documents.words
-        words = jax.lax.cond(
-            (words < 0).any(),
-            lambda: jnp.where(words < 0, BottomUp()(first_key, documents, params, recipe), words),
-            lambda: words,
-        )
+        words = _fill(documents.words, lambda: BottomUp()(first_key, documents, params, recipe))
         counts = random.histogram(words, params.units[-1].size).astype(documents.v.dtype)
         below = recipe.infer(params, documents.v, counts).layers[-2]
         proposals = random.categorical(proposal_key, documents.prior, words.shape[1])

@@ -48,4 +48,6 @@ def cifar100(split: str = "train", folder: Folder = None) -> Cifar:
         raise ValueError(
             f"{path} is not CIFAR-100's binary archive ({error!r}). Fetch it from {_SOURCE.url}."
         ) from error
-    return Cifar(np.ascontiguousarray(records["planes"].transpose(0, 2, 3, 1)), labels, superclasses)
+    return Cifar(
+        np.ascontiguousarray(records["planes"].transpose(0, 2, 3, 1)), labels, superclasses
+    )

@@ -31,7 +31,15 @@ from jhdbm.dbm.penalties import Shrinkage, Sparsity
 from jhdbm.dbm.recognition import Upward, with_recognition
 from jhdbm.dbm.sampling import descend, gibbs, observe, start_chains
 from jhdbm.dbm.training import Fit, Run, fit, pretrain
-from jhdbm.dbm.units import Bernoulli, Categorical, Gaussian, Multinomial, Spin, Unit
+from jhdbm.dbm.units import (
+    Bernoulli,
+    Categorical,
+    Gaussian,
+    Multinomial,
+    Spin,
+    Unit,
+    standard_normal,
+)
 
 __all__ = [
     "Bernoulli",
@@ -87,6 +95,7 @@ __all__ = [
     "reverse_ais",
     "scale_by_draws",
     "stack",
+    "standard_normal",
     "start_chains",
     "to_arrays",
     "unit_health",

@@ -335,3 +335,8 @@ class Gaussian(Unit):
         if proposed.log_gain is None:
             return self
         return self.replace(log_gain=jnp.maximum(proposed.log_gain, math.log(self.floor)))
+
+
+def standard_normal(size: int) -> Gaussian:
+    """Gaussian units whose centre stays 0 and whose scale stays 1, for standardised data."""
+    return Gaussian(size, scale=1.0, loc=0.0)

@@ -1,5 +1,6 @@
 """The hierarchical Dirichlet process over topics, classes and super-classes."""
 
+from jhdbm.hdp.clustering import cluster_classes
 from jhdbm.hdp.corpus import Corpus, from_counts
 from jhdbm.hdp.fitting import Fit, Seats, fit
 from jhdbm.hdp.generative import model
@@ -22,6 +23,7 @@ __all__ = [
     "Seats",
     "State",
     "Summary",
+    "cluster_classes",
     "fit",
     "from_counts",
     "model",

@@ -72,9 +72,7 @@ class Fit:
     @property
     def base(self) -> Float[np.ndarray, " occupied"]:
         """The Dirichlet prior on the topic weights of a new document with no label."""
-        return np.asarray(
-            self.tree.concentrations["alpha1"] * self.tree.levels["root"].weights[0, self.slots]
-        )
+        return np.asarray(self.tree.base[self.slots])
 
     @property
     def _homes(self) -> tuple[np.ndarray, np.ndarray]:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from jhdbm import random
 from jhdbm.hdp.conjugate import expected_tables, log_evidence, normalised
-from jhdbm.hdp.summary import Nodes, Summary
+from jhdbm.hdp.summary import Summary
 from jhdbm.precision import full_precision
 
 FOLD_IN_PASSES = 20
@@ -30,13 +30,12 @@ def topic_counts(
 ) -> Float[Array, "*batch topics"]:
     """Share each document's word counts among the topics, by EM under the root's prior."""
     counts = jnp.asarray(counts, tree.topics.dtype)
-    base = tree.concentrations["alpha1"] * tree.levels["root"].weights[0]
 
     def share(_: int, shared: Array) -> Array:
-        theta = base + shared
+        theta = tree.base + shared
         return theta * ((counts / jnp.maximum(theta @ tree.topics, random.FLOOR)) @ tree.topics.T)
 
-    start = jnp.zeros((*counts.shape[:-1], len(base)), counts.dtype)
+    start = jnp.zeros((*counts.shape[:-1], len(tree.topics)), counts.dtype)
     return jax.lax.fori_loop(0, FOLD_IN_PASSES, share, start)
 
 
@@ -59,7 +58,7 @@ class NewClass(NamedTuple):
 
 def unseen_class(tree: Summary) -> NewClass:
     """The prior of a class with no examples."""
-    homes: Nodes = tree.levels.get("superclasses", tree.levels["root"])
+    homes = tree.homes
     share = tree.concentrations.get("eta", 1.0) / len(homes.mass)
     base = child_base(tree.concentrations["alpha2"], homes.weights, homes.mass)
     return NewClass(jnp.log(normalised(homes.children + share)), base)
@@ -73,25 +72,6 @@ def new_classes(
 ) -> NewClass:
     """The posterior of `count` classes, from their examples' `topic_counts`."""
     prior = unseen_class(tree)
-    base = tree.concentrations["alpha1"] * tree.levels["root"].weights[0]
-    tables = jax.ops.segment_sum(expected_tables(examples, base), ids, count)[:, None]
+    tables = jax.ops.segment_sum(expected_tables(examples, tree.base), ids, count)[:, None]
     log_home = jax.nn.log_softmax(prior.log_home + log_evidence(tables, prior.posterior))
     return NewClass(log_home, prior.posterior + tables)
-
-
-def draw_weights(key: PRNGKeyArray, new: NewClass, count: int) -> Float[Array, "count topics"]:
-    """Draws of one new class's topic weights."""
-    home_key, key = jax.random.split(key)
-    return random.dirichlet(
-        key, new.posterior[jax.random.categorical(home_key, new.log_home, shape=(count,))]
-    )
-
-
-def draw_words(
-    key: PRNGKeyArray, tree: Summary, weights: Float[Array, "count topics"], length: int
-) -> Int[Array, "count words"]:
-    """The word counts of one new document for each row of class weights."""
-    theta_key, word_key = jax.random.split(key)
-    theta = random.dirichlet(theta_key, tree.concentrations["alpha1"] * weights)
-    words = random.categorical(word_key, theta @ tree.topics, length)
-    return random.histogram(words, tree.topics.shape[1])

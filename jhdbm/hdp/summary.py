@@ -36,6 +36,35 @@ class Summary(struct.PyTreeNode):
     levels: dict[str, Nodes]
     concentrations: dict[str, Float[Array, ""]]
 
+    @property
+    def homes(self) -> Nodes:
+        """The nodes that classes hang from: the super-classes, or in a flat tree the root."""
+        return self.levels.get("superclasses", self.levels["root"])
+
+    @property
+    def base(self) -> Float[Array, " topics"]:
+        """The Dirichlet prior on the topic weights of a document whose class is unknown."""
+        return self.concentrations["alpha1"] * self.levels["root"].weights[0]
+
+    def without(self, label: Int[Array, ""]) -> "Summary":
+        """With what one class has taught its super-class taken back."""
+        if "superclasses" not in self.levels:
+            return self
+        classes, homes = self.levels["classes"], self.homes
+        home = classes.parents[label]
+        base = self.concentrations["alpha2"] * homes.weights[home]
+        customers = jnp.maximum(classes.mass[label] * classes.weights[label] - base, 0)
+        left = jnp.maximum(
+            homes.mass[home] * homes.weights[home] - expected_tables(customers, base),
+            self.concentrations["alpha3"] * self.levels["root"].weights[0],
+        )
+        homes = homes.replace(
+            weights=homes.weights.at[home].set(normalised(left)),
+            mass=homes.mass.at[home].set(left.sum()),
+            children=jnp.maximum(homes.children.at[home].add(-1), 0),
+        )
+        return self.replace(levels=self.levels | {"superclasses": homes})
+
     def scaled(self, **factors: ArrayLike) -> "Summary":
         """With the named concentrations multiplied by these factors."""
         changed = {name: factor * self.concentrations[name] for name, factor in factors.items()}

@@ -8,7 +8,7 @@ import numpy as np
 
 from jhdbm.compound.model import Model
 from jhdbm.compound.recipe import Recipe
-from jhdbm.compound.state import State, blank_corpus, start
+from jhdbm.compound.state import State, blank_corpus, fresh
 from jhdbm.storage import pieces
 
 FORMAT = 1
@@ -21,17 +21,21 @@ def _named(tree: Any) -> dict[str, Any]:
 
 def _template(header: dict, recipe: Recipe) -> Model | State:
     """The structure and shapes that the header describes."""
-    rows, classes = header["rows"], tuple(header["classes"])
+    rows, classes, trained = header["rows"], tuple(header["classes"]), header["trained"]
 
     def build() -> Model | State:
         corpus = blank_corpus(rows, recipe).replace(
             labels=jnp.zeros(rows, jnp.int32),
-            classes=len(classes),
+            parents=jnp.zeros(trained, jnp.int32) if header["given_parents"] else None,
+            classes=trained,
             partly_labelled=header["partly_labelled"],
         )
         v = jnp.zeros((1, *header["visible_shape"]))
-        state = start(jax.random.key(0), None, v, corpus, recipe, classes)
-        return state.model if header["kind"] == "model" else state
+        state = fresh(jax.random.key(0), v, corpus, recipe).replace(classes=classes)
+        if header["kind"] == "state":
+            return state
+        model, each = state.model, jnp.zeros(len(classes), int)
+        return model.replace(roster=jax.tree.map(lambda leaf: leaf[each], model.roster))
 
     return jax.eval_shape(build)
 
@@ -51,7 +55,12 @@ def take_apart(item: Model | State) -> tuple[dict, dict[str, np.ndarray]]:
     """The header and the arrays. What `put_together` could not rebuild is refused here."""
     if not isinstance(item, Model | State):
         raise TypeError(f"Expected a Model or a State to save, got {type(item).__name__}.")
-    concentrations = item.chain.sites if isinstance(item, State) else item.tree.concentrations
+    if isinstance(item, State):
+        corpus = item.chain.corpus
+        partly, given, trained = corpus.partly_labelled, corpus.parents is not None, corpus.classes
+    else:
+        partly, given = "zeta" in item.tree.concentrations, "eta" not in item.tree.concentrations
+        trained = len(item.tree.levels["classes"].mass) - partly * item.recipe.prior.new_classes
     leaves, structure = jax.tree.flatten(item.fitted)
     typed = [jax.dtypes.issubdtype(jnp.result_type(leaf), jax.dtypes.prng_key) for leaf in leaves]
     header = {
@@ -61,7 +70,9 @@ def take_apart(item: Model | State) -> tuple[dict, dict[str, np.ndarray]]:
         "classes": list(item.classes),
         "visible_shape": list(item.visible_shape),
         "rows": item.rows if isinstance(item, State) else 1,
-        "partly_labelled": "zeta" in concentrations,
+        "trained": trained,
+        "partly_labelled": partly,
+        "given_parents": given,
         "fitted": pieces.encode(jax.tree.unflatten(structure, range(len(leaves)))),
         "fitted_keys": [
             str(jax.random.key_impl(a)) if k else None for a, k in zip(leaves, typed, strict=True)

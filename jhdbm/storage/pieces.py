@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import optax
 
-from jhdbm import dbm, frontends, hdp
-from jhdbm.compound import objectives, words
+from jhdbm import augment, dbm, encoders, frontends, hdp
+from jhdbm.compound import episodes, objectives, words
+from jhdbm.compound.predictive import Predictor
 from jhdbm.compound.recipe import Phase, Recipe
 
 # These names and their fields are part of the saved format.
@@ -15,14 +16,17 @@ _BUILT_IN: dict[str, Any] = {
     **{
         piece.__name__: piece
         for piece in (
-            *(Recipe, Phase, frontends.Identity, frontends.Glyphs),
+            *(Recipe, Phase, Predictor, augment.Jitter, augment.Turns),
+            *(frontends.Identity, frontends.Glyphs, frontends.Photos, frontends.Patches),
+            *(frontends.Standardise, frontends.Whiten, frontends.Windows),
+            *(encoders.Average, encoders.ConvNet, encoders.muon),
             *(dbm.Bernoulli, dbm.Categorical, dbm.Gaussian, dbm.Multinomial, dbm.Spin),
             *(dbm.Infer, dbm.Contrastive, dbm.Persistent, dbm.Tempered, dbm.Sparsity, dbm.adam),
-            dbm.Shrinkage,
-            dbm.Upward,
-            *(hdp.Prior, hdp.Gamma, hdp.Gibbs, hdp.NUTS, hdp.model),
+            *(dbm.Shrinkage, dbm.Upward, dbm.standard_normal),
+            *(hdp.Prior, hdp.Gamma, hdp.Gibbs, hdp.NUTS, hdp.model, hdp.cluster_classes),
             *(objectives.Greedy, objectives.Likelihood, objectives.Conditional),
-            *(words.BottomUp, words.Joint),
+            *(objectives.Together, episodes.Classify, episodes.Episodes),
+            *(words.BottomUp, words.Encoded, words.Joint),
         )
     },
     **{f"optax.{name}": getattr(optax, name) for name in ("adam", "adamw", "rmsprop", "sgd")},

@@ -1,36 +1,14 @@
-"""Front ends: what turns raw inputs into the DBM's visible layer."""
+"""The front end for drawings."""
 
 from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree, Shaped
+from jaxtyping import Array, Float, PyTree
 
 from jhdbm import checks
-
-
-class FrontEnd:
-    """A hashable transform of raw inputs. What it learns in `fit` is stored in the model."""
-
-    def check(self, x: np.ndarray) -> None:
-        """Raise `ValueError` unless these inputs suit the transform."""
-
-    def fit(self, key: PRNGKeyArray, x: np.ndarray) -> PyTree:
-        """Arrays learned from the training inputs, which `__call__` receives as `fitted`."""
-        return None
-
-    def __call__(self, fitted: PyTree, x: Shaped[Array, "rows ..."]) -> Float[Array, "rows ..."]:
-        """Transform each row on its own. The result is flattened for the visible layer."""
-        raise NotImplementedError
-
-
-@dataclass(frozen=True)
-class Identity(FrontEnd):
-    """The inputs as they are."""
-
-    def __call__(self, fitted: PyTree, x: Array) -> Array:
-        return x.astype(float)
+from jhdbm.frontends.base import FrontEnd
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,139 @@
+"""Objectives that train with labels, through the HDP's predictive.
+
+They train whatever reads the words: the recipe's encoder or, without one, the DBM itself.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from jhdbm import dbm
+from jhdbm.compound import predictive
+from jhdbm.compound.model import Model
+from jhdbm.compound.objectives import Learners, Lesson
+from jhdbm.compound.predictive import Roster
+from jhdbm.compound.student import Lore
+from jhdbm.hdp.conjugate import normalised
+from jhdbm.hdp.predictive import topic_counts
+from jhdbm.loop import all_finite
+
+#: Stands for log 0 where a gradient must stay finite.
+_NEVER = -1e9
+
+
+def _mean(values: Array, mask: Array) -> Float[Array, ""]:
+    return jnp.sum(values, where=mask) / jnp.maximum(mask.sum(), 1)
+
+
+def _total(logits: Float[Array, "rows n"], mask: Bool[Array, "rows n"]) -> Float[Array, "rows 1"]:
+    return jax.nn.logsumexp(jnp.where(mask, logits, _NEVER), 1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Supervised:
+    """A gradient step on `loss`. Rows with no label take no part.
+
+    Attributes:
+        augment: changes to the visible layer, in order; see `jhdbm.augment`.
+        reader: the share of the learning rate for what reads the words. With 0 it is held fixed.
+    """
+
+    augment: tuple[Callable, ...] = ()
+    reader: float = 1.0
+
+    def loss(self, model: Model, lore: Lore, counts: Array, labels: Array) -> Float[Array, ""]:
+        """The cost of a batch's expected word counts. A label of -1 marks a row to ignore."""
+        raise NotImplementedError
+
+    def __call__(
+        self, key: PRNGKeyArray, learners: Learners, lesson: Lesson, method: dbm.Method
+    ) -> tuple[Learners, dbm.Info]:
+        model, joint, student = lesson.model(), learners.joint, learners.student
+        labels = jnp.where(lesson.mask, lesson.labels, -1)
+        v = jnp.where(labels[:, None] >= 0, lesson.v, 0).reshape(-1, *model.visible_shape)
+        for index, change in enumerate(self.augment):
+            v = change(jax.random.fold_in(key, index), v, labels)
+
+        def loss(lore: Lore, params: dbm.Params) -> Array:
+            trial = model.replace(params=params, encoder=lore.encoder, tuning=lore.tuning)
+            counts = trial.read(v) if self.reader else jax.lax.stop_gradient(trial.read(v))
+            return self.loss(trial, lore, counts, labels)
+
+        error, (grads, dbm_grads) = jax.value_and_grad(loss, (0, 1))(student.lore, joint.params)
+        pace = lesson.rate / dbm.default_rate(joint.params)
+        student = student.update(grads, model.recipe, pace, self.reader)
+        if model.recipe.encoder is None and self.reader:
+            optimizer = method.transformation(self.reader * lesson.rate)
+            step, opt_state = optimizer.update(dbm_grads, joint.opt_state, joint.params)
+            params = optax.apply_updates(joint.params, step).replace(units=joint.params.units)
+            joint = joint._replace(params=params, opt_state=opt_state)
+        moved = learners._replace(joint=joint, student=student)
+        learners = optax.tree.where((labels >= 0).any(), moved, learners)
+        return learners, dbm.Info(error, all_finite((error, learners.student.lore)))
+
+
+@dataclass(frozen=True)
+class Classify(Supervised):
+    """Tell the training classes apart by their words, with each one's distribution optimised.
+
+    It suits few classes with many examples each.
+    """
+
+    def loss(self, model: Model, lore: Lore, counts: Array, labels: Array) -> Array:
+        evidence = model.recipe.predictor.evidence * jnp.exp(lore.tuning.evidence)
+        logits = evidence * normalised(counts) @ jax.nn.log_softmax(lore.templates).T
+        return _mean(optax.softmax_cross_entropy_with_integer_labels(logits, labels), labels >= 0)
+
+
+@dataclass(frozen=True)
+class Episodes(Supervised):
+    """One-shot episodes: each row is the example of a new class, and the other rows are queries.
+
+    A query is judged three ways: with its class known from training, with it learned from one
+    example, and with it absent, when the answer is "none of these". An example's class is first
+    taken out of its super-class.
+
+    Attributes:
+        tree: false before the HDP has words. Then every word is equally likely beforehand, and the
+            batch's examples are the only classes.
+    """
+
+    tree: bool = True
+
+    def loss(self, model: Model, lore: Lore, counts: Array, labels: Array) -> Array:
+        tuning, start = lore.tuning, model.recipe.predictor
+        valid, same = labels >= 0, labels[:, None] == labels
+        pairs, others = same & valid & ~jnp.eye(len(labels), dtype=bool), ~same & valid
+        if not self.tree:
+            own = start.novelty * jnp.exp(tuning.novelty) * normalised(counts)
+            logs = jnp.log(normalised(own + 1 / counts.shape[1]))
+            few = start.evidence * jnp.exp(tuning.evidence) * normalised(counts) @ logs.T
+            return _mean(jax.nn.softplus(_total(few, others) - few), pairs)
+
+        tree = tuning.applied(model.tree)
+
+        def one_shot(counts: Array, topics: Array, label: Array) -> Roster:
+            rest = model.tree.without(label).levels
+            first = jnp.zeros(1, int)
+            return predictive.new_classes(tree.replace(levels=rest), counts, topics, first, 1)
+
+        roster = jax.vmap(one_shot)(counts[:, None], topic_counts(tree, counts)[:, None], labels)
+        roster = jax.tree.map(lambda leaf: leaf[:, 0], roster)
+        few, known = (
+            predictive.judge(tree, each, start, tuning)(counts) for each in (roster, model.roster)
+        )
+        # Each of the three kinds of answer is as likely beforehand.
+        few -= jnp.log(others.sum(1, keepdims=True) + 1)
+        known -= jnp.log(known.shape[1])
+        own = labels[:, None] == jnp.arange(known.shape[1])
+        wrong = jnp.logaddexp(_total(few, others), _total(known, ~own))
+        rivals = jnp.logaddexp(wrong, tuning.none)
+        return (
+            _mean(jax.nn.softplus(rivals - few), pairs)
+            + _mean(jax.nn.softplus(rivals - known), own)
+            + _mean(jax.nn.softplus(wrong - tuning.none), valid[:, None])
+        )

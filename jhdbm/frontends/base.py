@@ -1,0 +1,67 @@
+"""What a front end is, and the two that learn nothing from the data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from flax import linen, nnx
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree, Shaped
+
+Labels = Int[np.ndarray, " rows"]
+
+
+class FrontEnd:
+    """A hashable transform of raw inputs. What it learns in `fit` is stored in the model."""
+
+    def check(self, x: np.ndarray) -> None:
+        """Raise `ValueError` unless these inputs suit the transform."""
+
+    def fit(self, key: PRNGKeyArray, x: np.ndarray, labels: Labels) -> PyTree:
+        """Arrays learned from training inputs and their class ids (-1 for none).
+
+        `__call__` receives them as `fitted`.
+        """
+        return None
+
+    def __call__(self, fitted: PyTree, x: Shaped[Array, "rows ..."]) -> Float[Array, "rows ..."]:
+        """Transform each row on its own. The result is flattened for the visible layer."""
+        raise NotImplementedError
+
+    def restore(self, fitted: PyTree, v: Float[Array, "rows ..."]) -> Float[Array, "rows ..."]:
+        """Generated rows in the terms of raw inputs, as far as the transform can be undone."""
+        return v
+
+
+@dataclass(frozen=True)
+class Identity(FrontEnd):
+    """The inputs as they are."""
+
+    def __call__(self, fitted: PyTree, x: Array) -> Array:
+        return x.astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class Network(FrontEnd):
+    """A Flax module that stays fixed, such as a pretrained one. Its arrays are stored in the model.
+
+    Attributes:
+        module: an NNX module, or a Linen one.
+        variables: those of a Linen module; drawn at random if left out.
+    """
+
+    module: linen.Module | nnx.Module
+    variables: PyTree = None
+
+    def fit(self, key: PRNGKeyArray, x: np.ndarray, labels: Labels) -> PyTree:
+        if isinstance(self.module, nnx.Module):
+            return jax.tree.leaves(nnx.state(self.module))
+        return self.variables or self.module.init(key, x[:1].astype(np.float32))
+
+    def __call__(self, fitted: PyTree, x: Array) -> Any:
+        if not isinstance(self.module, nnx.Module):
+            return self.module.apply(fitted, x.astype(float))
+        graph, state = nnx.split(self.module)
+        module: Any = nnx.merge(graph, jax.tree.unflatten(jax.tree.structure(state), fitted))
+        module.eval()
+        return module(x.astype(float))

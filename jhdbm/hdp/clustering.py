@@ -1,0 +1,57 @@
+"""A start for the tree. From one super-class, a minibatch chain seldom finds a second."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jhdbm.hdp.conjugate import normalised
+from jhdbm.hdp.prior import Prior, levels
+from jhdbm.hdp.state import State
+from jhdbm.hdp.summary import summarise
+
+_RESTARTS, _PASSES = 32, 10
+
+
+def _k_means(
+    key: PRNGKeyArray, points: Float[Array, "points d"], count: int
+) -> tuple[Int[Array, " points"], Float[Array, ""]]:
+    """Hartigan-style passes from random seeds, in JAX so that they run inside `train_step`."""
+
+    def improve(_: int, homes: Array) -> Array:
+        members = jax.nn.one_hot(homes, count)
+        sizes = members.sum(0)
+        centres = members.T @ points / jnp.maximum(sizes, 1)[:, None]
+        distances = jnp.sum(points**2, 1)[:, None] - 2 * points @ centres.T + jnp.sum(centres**2, 1)
+        # What a point adds to a cluster's squared error, with itself left out of its own.
+        costs = distances * sizes / jnp.maximum(sizes + 1 - 2 * members, 1)
+        movers = jax.random.bernoulli(jax.random.fold_in(key, _), shape=homes.shape)
+        return jnp.where(movers, costs.argmin(1), homes)
+
+    seeds = jax.random.choice(key, points, (count,), replace=False)
+    homes = jax.lax.fori_loop(0, 2 * _PASSES, improve, jnp.argmax(points @ seeds.T, 1))
+    members = jax.nn.one_hot(homes, count)
+    explained = jnp.sum((members.T @ points) ** 2, 1) / jnp.maximum(members.sum(0), 1)
+    return homes, explained.sum()
+
+
+def cluster_classes(key: PRNGKeyArray, state: State, prior: Prior) -> State:
+    """Regroup the classes by k-means on their words, for the sampler to go on from.
+
+    It makes twice the root of the number of classes as groups, and leaves a quarter of the slots
+    free. Given super-classes, and a flat tree, stay as they are.
+    """
+    classes = levels(state.corpus, prior)[-2]
+    if classes.link != "parents" or classes.given is not None:
+        return state
+    tree, slots = summarise(state, prior), prior.max_superclasses
+    weights = tree.levels["classes"].weights
+    points = jnp.sqrt(weights @ tree.topics)
+    count = max(min(round(2 * math.sqrt(classes.size)), classes.size // 2, 3 * slots // 4), 1)
+    homes, explained = jax.lax.map(
+        lambda key: _k_means(key, points, count), jax.random.split(key, _RESTARTS)
+    )
+    parents = homes[explained.argmax()].astype(jnp.int32)
+    means = normalised(jax.ops.segment_sum(weights, parents, slots) + tree.levels["root"].weights)
+    return state.replace(sites=state.sites | {"parents": parents, "superclasses": means})

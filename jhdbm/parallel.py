@@ -1,0 +1,62 @@
+"""Training on several devices, or several hosts after `jax.distributed.initialize`.
+
+Batches, persistent chains and the HDP's per-document arrays are split by rows. Everything else is
+replicated, and the compiler inserts the communication. The step itself does not change.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, PRNGKeyArray, PyTree
+
+_AXIS = "rows"
+#: The fields of a training state whose first axis counts chains or documents.
+_BY_ROWS = (
+    ".chains[",
+    ".chain.corpus.words",
+    ".chain.assignments",
+    ".chain.tables",
+    ".chain.lengths",
+)
+
+
+def mesh() -> Mesh:
+    """Every device of every host, along one axis."""
+    return Mesh(np.array(jax.devices()), (_AXIS,))
+
+
+def key(key: PRNGKeyArray) -> PRNGKeyArray:
+    """Derive from any key a fast one that can be sharded, as Philox cannot be in JAX 0.10."""
+    if str(jax.random.key_impl(key)) == "threefry4x32":
+        return key
+    return jax.random.wrap_key_data(jax.random.bits(key, (4,), jnp.uint32), impl="threefry4x32")
+
+
+def _place(mesh: Mesh, array: Array, split: bool) -> Array:
+    split = split and len(array) % mesh.size == 0
+    sharding = NamedSharding(mesh, PartitionSpec(mesh.axis_names) if split else PartitionSpec())
+    if isinstance(array, jax.core.Tracer):
+        return jax.lax.with_sharding_constraint(array, sharding)
+    return jax.device_put(array, sharding)
+
+
+def replicate(mesh: Mesh | None, tree: PyTree) -> PyTree:
+    """A whole copy on each device."""
+    return jax.tree.map(lambda a: jnp.asarray(a) if mesh is None else _place(mesh, a, False), tree)
+
+
+def by_rows(mesh: Mesh | None, batch: PyTree) -> PyTree:
+    """Split every leaf's rows among the devices, if their number divides them."""
+    return batch if mesh is None else jax.tree.map(lambda a: _place(mesh, a, True), batch)
+
+
+def shard(mesh: Mesh | None, state: PyTree) -> PyTree:
+    """Lay out a training state, inside `jit` or outside it."""
+    if mesh is None:
+        return state
+
+    def place(path: tuple, leaf: Array) -> Array:
+        return _place(mesh, leaf, any(name in jax.tree_util.keystr(path) for name in _BY_ROWS))
+
+    return jax.tree.map_with_path(place, state)
