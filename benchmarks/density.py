@@ -113,7 +113,7 @@ def nltcs(hidden: int = 16, epochs: int = 20) -> None:
 
 
 def deepen(rbm: dbm.Params, x: np.ndarray) -> dbm.Params:
-    """The RBM under a faintly coupled layer of 1,000 sparse units, which changes little at first."""
+    """The RBM under a faintly coupled layer of 1,000 sparse units, which at first does little."""
     (hidden,) = dbm.mean_field(rbm, x[:5000]).means
     top = dbm.init(FIT, [rbm.units[1], Bernoulli(1000)], hidden, activities=(0.05,))
     middle = rbm.biases[1] - top.coupled_input(top.resting, 0)
@@ -126,8 +126,8 @@ def deepen(rbm: dbm.Params, x: np.ndarray) -> dbm.Params:
 
 
 #: Hidden layers, epochs, sweeps and rate. Chains mix more slowly as the rate falls, so the later
-#: stages give them more sweeps.
-MNIST_STAGES = (1, 130, 10, 5e-3), (2, 40, 10, 1.5e-3), (2, 8, 30, 3e-4)
+#: stages give them more sweeps. The last stage also trains on the validation split.
+MNIST_STAGES = (1, 130, 10, 5e-3), (2, 40, 10, 1.5e-3), (2, 8, 30, 3e-4), (2, 14, 30, 2e-4)
 
 
 def train_mnist(data: datasets.Splits, out: Path) -> dbm.Params:
@@ -138,19 +138,13 @@ def train_mnist(data: datasets.Splits, out: Path) -> dbm.Params:
         params = deepen(params, data.train) if depth > params.depth else params
         if not (path := out / f"mnist-{stage}.npz").exists():
             method = dbm.Method(negative=dbm.Persistent(sweeps), penalty=shrinkage)
+            x = np.concatenate(data[:2]) if stage == len(MNIST_STAGES) - 1 else data.train
             started = time.perf_counter()
-            fitted = dbm.fit(FIT, data.train, params, epochs, method=method, learning_rate=rate)
+            fitted = dbm.fit(FIT, x, params, epochs, method=method, learning_rate=rate)
             np.savez(path, *jax.tree.leaves(fitted.params), time.perf_counter() - started)
         *leaves, seconds = np.load(path).values()
         params = jax.tree.unflatten(jax.tree.structure(params), leaves)
-        log_z = dbm.ais(FORWARD, params, data.train[:5000], chains=40, temperatures=8000).log_z
-        train, valid = (
-            dbm.log_prob_bound(params, x[:10_000], log_z).mean() for x in (data.train, data.valid)
-        )
-        print(
-            f"  stage {stage}: {seconds / 60:.1f} minutes, train {train:.2f}, valid {valid:.2f}",
-            flush=True,
-        )
+        print(f"  stage {stage}: {seconds / 60:.1f} minutes", flush=True)
     return params
 
 

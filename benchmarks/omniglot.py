@@ -6,8 +6,10 @@ import time
 from pathlib import Path
 
 import numpy as np
+from scipy.special import softmax
 
-from jhdbm import datasets, demo, recipes
+import jhdbm
+from jhdbm import datasets, demo, evaluate, recipes
 
 HELD_OUT = "Bengali", "Burmese_(Myanmar)", "Grantha", "Gujarati", "Korean"
 
@@ -22,11 +24,21 @@ def development() -> demo.Problem:
     )
 
 
+def calibration(model: jhdbm.Model, tasks: list[datasets.Episode]) -> float:
+    """The softmax of the scores is `predict_proba` given that the answer is one of the 20."""
+    scores = [jhdbm.score(model, x, np.arange(len(x)), queries) for x, queries, _ in tasks]
+    answers = np.concatenate([task.answers for task in tasks])
+    return evaluate.calibration_error(softmax(np.concatenate(scores), 1), answers)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--development", action="store_true", help=development.__doc__)
     parser.add_argument("--out", type=Path, default=Path("out/omniglot"))
     args, started = parser.parse_args(), time.perf_counter()
-    demo.run(development() if args.development else demo.omniglot(), args.out)
+    problem = development() if args.development else demo.omniglot()
+    model = demo.run(problem, args.out)
+    for title, tasks in problem.tasks.items():
+        print(f"Calibration error ({title}): {calibration(model, tasks):.1%}")
     gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     print(f"{(time.perf_counter() - started) / 60:.1f} minutes, peak memory {gigabytes:.1f} GB")

@@ -35,7 +35,7 @@ def digits(effort: float = 1.0) -> Problem:
     views = [np.rot90(side, turn, (1, 2)) for side in (sample, sample.mT) for turn in range(4)]
     classes = [f"{name}, view {view}" for view in range(len(views)) for name in names]
     recipe = recipes.characters(
-        14, hidden=(200, 200), words=200, draws=100, topics=64, effort=effort
+        16, 16, hidden=(200,), words=128, draws=100, topics=32, effort=effort / 2
     )
     tasks = list(evaluate.episodes(0, x[~known], labels[~known], count=300, ways=4))
     return Problem(np.concatenate(views), np.array(classes), recipe, {"4-way, 300 tasks": tasks})
@@ -71,7 +71,7 @@ def errors(model: jhdbm.Model, problem: Problem) -> dict[str, dict[str, evaluate
     }
 
 
-def picture(key: jax.Array, model: jhdbm.Model, examples: np.ndarray) -> Figure:
+def picture(key: jax.Array, model: jhdbm.Model, problem: Problem, examples: np.ndarray) -> Figure:
     """Features, topics, the tree, and what each example generates."""
     figure = Figure(figsize=(10, 10), layout="constrained")
     axes = figure.subplots(2, 2).ravel()
@@ -79,13 +79,15 @@ def picture(key: jax.Array, model: jhdbm.Model, examples: np.ndarray) -> Figure:
     draws = [jhdbm.generate(k, model, x[None], 7) for k, x in zip(keys, examples, strict=True)]
     plot.filters(axes[0], model).set_title("Features of the first layer")
     plot.topics(axes[1], model).set_title("Most used topics")
-    plot.tree(axes[2], model).set_title("Learned super-classes, and how many classes each has")
+    known = jhdbm.visible(model, problem.x)
+    plot.tree(axes[2], model, x=known, labels=problem.labels)
+    axes[2].set_title("Learned super-classes, and how many classes each has")
     plot.generated(axes[3], jhdbm.visible(model, examples), np.array(draws))
     axes[3].set_title("One example of a new class, and what it generates")
     return figure
 
 
-def run(problem: Problem, out: Path, seed: int = 0) -> None:
+def run(problem: Problem, out: Path, seed: int = 0) -> jhdbm.Model:
     """Train, print the errors, and write ``demo.png`` and the saved ``model`` into `out`."""
     out.mkdir(parents=True, exist_ok=True)
     fit_key, picture_key = jax.random.split(jax.random.key(seed))
@@ -94,9 +96,7 @@ def run(problem: Problem, out: Path, seed: int = 0) -> None:
     )
     with warnings.catch_warnings(action="ignore", category=jhdbm.hdp.Full):
         model = jhdbm.fit(fit_key, problem.x, problem.labels, problem.recipe)
-    print(
-        f"{np.count_nonzero(model.tree.tokens)} of {len(model.tree.tokens)} topic slots are in use."
-    )
+    print(model)
     jhdbm.save(out / "model", model)
     for title, results in errors(model, problem).items():
         print(f"\nOne-shot error on new classes ({title})")
@@ -104,5 +104,6 @@ def run(problem: Problem, out: Path, seed: int = 0) -> None:
             print(f"  {name:<28}{error}")
     tasks = next(iter(problem.tasks.values()))
     examples = np.array([task.examples[i % len(task.examples)] for i, task in enumerate(tasks[:8])])
-    picture(picture_key, model, examples).savefig(out / "demo.png", dpi=100)
+    picture(picture_key, model, problem, examples).savefig(out / "demo.png", dpi=100)
     print(f"\nWrote {out / 'demo.png'} and {out / 'model'}.")
+    return model

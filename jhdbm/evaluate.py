@@ -1,13 +1,14 @@
-"""One-shot classification, for any scoring function.
+"""Few-shot protocols for any scoring function: N-way tasks, and one class against the rest.
 
 A scoring function is ``scorer(examples, example_labels, queries) -> [queries, classes]``, such as
 ``functools.partial(jhdbm.score, model)``.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from jhdbm import checks
 from jhdbm.datasets import Episode
@@ -16,12 +17,18 @@ Scorer = Callable[[Any, Any, Any], Any]
 
 
 class Estimate(NamedTuple):
-    """A mean over episodes, and its standard error."""
+    """A mean, and its standard error."""
 
     mean: float
     stderr: float
 
-    def __str__(self) -> str:
+    @classmethod
+    def of(cls, values: Any) -> "Estimate":
+        """From independent values, such as one for each task or class."""
+        spread = np.std(values, ddof=1) if len(values) > 1 else np.nan
+        return cls(float(np.mean(values)), float(spread / np.sqrt(len(values))))
+
+    def __repr__(self) -> str:
         return f"{100 * self.mean:.1f}% +/- {100 * self.stderr:.1f}"
 
 
@@ -34,7 +41,9 @@ def cosine(features: Callable[[Any], Any]) -> Scorer:
 
     def scorer(examples: Any, labels: Any, queries: Any) -> np.ndarray:
         classes, ids = checks.class_ids(labels, len(examples))
-        sums = np.eye(len(classes))[ids].T @ unit_rows(features(examples))
+        rows = unit_rows(features(examples))
+        sums = np.zeros((len(classes), rows.shape[1]), rows.dtype)
+        np.add.at(sums, ids, rows)
         return unit_rows(features(queries)) @ unit_rows(sums).T
 
     return scorer
@@ -82,4 +91,98 @@ def one_shot_error(scorer: Scorer, tasks: Iterable[Episode]) -> Estimate:
         np.mean(np.argmax(scorer(examples, np.arange(len(examples)), queries), 1) != answers)
         for examples, queries, answers in tasks
     ]
-    return Estimate(float(np.mean(errors)), float(np.std(errors, ddof=1) / np.sqrt(len(errors))))
+    return Estimate.of(errors)
+
+
+def calibration_error(probabilities: Any, answers: Any, bins: int = 15) -> float:
+    """The mean gap between confidence and accuracy, over equally wide bins of confidence."""
+    probabilities = checks.numbers(probabilities, "probabilities")
+    confidence, right = probabilities.max(1), probabilities.argmax(1) == np.asarray(answers)
+    gaps, _ = np.histogram(np.minimum(confidence, 1), bins, (0, 1), weights=confidence - right)
+    return float(np.abs(gaps).sum() / len(right))
+
+
+class Ranking(NamedTuple):
+    """The AUROC of each new class, averaged over the draws of its examples.
+
+    Attributes:
+        classes, shots: the new classes, and the numbers of examples.
+        auroc: with every other test input as a negative.
+        among_new: with only the other new classes as negatives. A model can look good on `auroc`
+            just by recognising the classes that it knows.
+    """
+
+    classes: tuple
+    shots: tuple[int, ...]
+    auroc: Float[np.ndarray, "shots classes"]
+    among_new: Float[np.ndarray, "shots classes"]
+
+    def gini(self, among_new: bool = False) -> dict[int, Estimate]:
+        """2 AUROC - 1 for each number of examples, with its standard error over classes."""
+        table = self.among_new if among_new else self.auroc
+        return {k: Estimate.of(2 * row - 1) for k, row in zip(self.shots, table, strict=True)}
+
+    def __repr__(self) -> str:
+        rows = [
+            f"{k:>8}  {gini.mean:.3f} +/- {gini.stderr:.3f}  {auroc.mean():.3f}  {new.mean:.3f}"
+            for (k, gini), auroc, new in zip(
+                self.gini().items(), self.auroc, self.gini(True).values(), strict=True
+            )
+        ]
+        return "\n".join(["examples  2 AUROC - 1      AUROC  among new classes", *rows])
+
+
+def _auroc(positives: np.ndarray, negatives: np.ndarray) -> float:
+    """scikit-learn's checks would take longer than everything else on thousands of rankings."""
+    if not len(negatives):
+        return np.nan
+    negatives = np.sort(negatives)
+    below, tied = (np.searchsorted(negatives, positives, side) for side in ("left", "right"))
+    return float(np.mean(below + tied) / (2 * len(negatives)))
+
+
+def against_the_rest(
+    scorer: Scorer,
+    x: Any,
+    labels: Any,
+    test_x: Any,
+    test_labels: Any,
+    shots: Sequence[int] = (1, 3, 5, 10),
+    *,
+    draws: int = 10,
+    seed: int = 0,
+) -> Ranking:
+    """The paper's test: learn each new class from a few examples, and rank every test input.
+
+    Every draw is given to `scorer` as a class of its own in one call, so a class's scores must not
+    depend on the other classes.
+
+    Args:
+        scorer: the scoring function.
+        x, labels: inputs of the new classes, from which examples are drawn.
+        test_x, test_labels: the inputs to rank, of new and known classes.
+        shots: the numbers of examples.
+        draws: how often the examples are drawn.
+        seed: for NumPy's generator.
+    """
+    checks.at_least(1, draws=draws, shots=min(shots))
+    rng, (classes, ids) = np.random.default_rng(seed), checks.class_ids(labels, len(x))
+    names, test_ids = checks.class_ids(test_labels, len(test_x))
+    if absent := [name for name in classes if name not in names]:
+        raise ValueError(f"Expected test inputs of every new class, found none of {absent[:5]}.")
+    if (fewest := np.bincount(ids).min()) < max(shots):
+        raise ValueError(f"Expected {max(shots)} inputs of each class, got {fewest}. Lower shots.")
+    trials = list(np.ndindex(len(shots), len(classes), draws))
+    chosen = [rng.choice(np.flatnonzero(ids == c), shots[k], replace=False) for k, c, _ in trials]
+    columns = np.repeat(np.arange(len(trials)), [len(rows) for rows in chosen])
+    scores = checks.numbers(
+        scorer(np.asarray(x)[np.concatenate(chosen)], columns, test_x), "scores"
+    )
+    own = test_ids == np.array([names.index(name) for name in classes])[:, None]
+    new = own.any(0)
+    areas = [
+        (_auroc(column[own[c]], column[~own[c]]), _auroc(column[own[c]], column[new & ~own[c]]))
+        for (_, c, _), column in zip(trials, np.ascontiguousarray(scores.T), strict=True)
+    ]
+    auroc, among_new = np.reshape(np.transpose(areas), (2, len(shots), -1, draws)).mean(-1)
+    return Ranking(classes, tuple(shots), auroc, among_new)

@@ -56,27 +56,27 @@ def compound(
     draws: int = 100,
     topics: int = 64,
     superclasses: int = 32,
-    epochs: int = 5,
+    epochs: int = 10,
     effort: float = 1.0,
 ) -> Recipe:
     """Learn to read words, fit the HDP to them, tune its predictive, and learn to generate.
 
     Args:
         front_end, visible, encoder: as in `Recipe`.
-        reading: the phases that train the encoder.
+        reading: the phases that train the encoder. With none, the DBM is pretrained greedily.
         jitter: augmentation that keeps the class, for the episodes that tune the predictive.
         hidden: the sizes of the binary layers.
         words, draws: K and M of the multinomial layer above them.
         topics, superclasses: the HDP's slots. With no super-classes the tree is flat.
-        epochs: of each layer's pretraining. The DBM then has twice as many given the words.
+        epochs: of the DBM's training given the words, and of any pretraining.
         effort: scales the length of every phase.
     """
     phases = (
         *reading,
         *_topics_then_tree(Encoded(), 15),
-        Phase("episodes", 1, Episodes(tuple(jitter), reader=0.0), min_steps=300),
-        *_greedy(len(hidden), epochs),
-        Phase("generation", 2 * epochs, Conditional(), rate=0.5, min_steps=600),
+        Phase("episodes", 1, Episodes(tuple(jitter), reader=0.0), min_steps=500),
+        *_greedy(0 if reading else len(hidden), epochs),
+        Phase("generation", epochs, Conditional(), rate=0.25, min_steps=600),
     )
     return Recipe(
         front_end,
@@ -96,18 +96,19 @@ def characters(size: int = 28, width: int = 32, **sizes: Any) -> Recipe:
     keywords are those of `compound`.
     """
     jitter = Jitter(shear=0.1)
-    reading = Phase("reading", 24, Episodes((Turns(), jitter), tree=False), min_steps=400)
-    sizes = {"hidden": (500, 500), "draws": 200, "topics": 128, "epochs": 8, **sizes}
+    episodes = Episodes((Turns(), jitter), rebuild=0.004, tree=False)
+    reading = Phase("reading", 24, episodes, min_steps=400)
+    sizes = {"hidden": (500,), "draws": 200, "topics": 128, **sizes}
     front_end, encoder = frontends.Glyphs(size), encoders.ConvNet(width)
-    return compound(front_end, dbm.Bernoulli, encoder, [reading], [jitter], **sizes)
+    return compound(front_end, dbm.Bernoulli, encoder, [reading], **sizes)
 
 
 def natural_images(size: int = 32, width: int = 32, **sizes: Any) -> Recipe:
     """For 8-bit RGB photographs ``[n, height, width, 3]``. The keywords are as for `characters`."""
     jitter = Jitter(shift=0.05, mirror=True)
-    reading = Phase("reading", 12, Classify((jitter,)), min_steps=400)
+    reading = Phase("reading", 10, Classify((jitter,), rebuild=1e-4), min_steps=400)
     front_end, encoder = frontends.Photos(size), encoders.ConvNet(width, pooled=True)
-    sizes = {"epochs": 1, **sizes}
+    sizes = {"epochs": 2, **sizes}
     return compound(front_end, dbm.Gaussian, encoder, [reading], [jitter], **sizes)
 
 
@@ -171,7 +172,7 @@ def paper(
         *_PAPER_INPUTS[inputs],
         (*map(dbm.Bernoulli, hidden), dbm.Multinomial(words, draws)),
         _scaled(phases, effort),
-        predictor=Predictor(evidence=draws, novelty=0.0),
+        predictor=Predictor(evidence=draws, novelty=0.0, kinship=0.0),
         prior=hdp.Prior(topics, superclasses),
         trust=None,
         siblings=1,

@@ -12,10 +12,9 @@ import optax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jhdbm import dbm
-from jhdbm.compound import predictive
 from jhdbm.compound.model import Model
 from jhdbm.compound.objectives import Learners, Lesson
-from jhdbm.compound.predictive import Roster
+from jhdbm.compound.predictive import Judge
 from jhdbm.compound.student import Lore
 from jhdbm.hdp.conjugate import normalised
 from jhdbm.hdp.predictive import topic_counts
@@ -33,6 +32,14 @@ def _total(logits: Float[Array, "rows n"], mask: Bool[Array, "rows n"]) -> Float
     return jax.nn.logsumexp(jnp.where(mask, logits, _NEVER), 1, keepdims=True)
 
 
+def _surprise(key: PRNGKeyArray, params: dbm.Params, counts: Array, v: Array) -> Array:
+    """Minus log P(v) one pass below these expected counts, given about the noise of sampling."""
+    noise = jnp.sqrt(jax.lax.stop_gradient(counts)) * jax.random.normal(key, counts.shape)
+    unit, x = params.units[0], params.total_input(dbm.descend(params, counts + noise), 0)
+    v = v.reshape(len(v), -1)
+    return unit.log_normalizer(x) + unit.self_energy(v) - jnp.sum(x * unit.signal(v), -1)
+
+
 @dataclass(frozen=True)
 class Supervised:
     """A gradient step on `loss`. Rows with no label take no part.
@@ -40,10 +47,13 @@ class Supervised:
     Attributes:
         augment: changes to the visible layer, in order; see `jhdbm.augment`.
         reader: the share of the learning rate for what reads the words. With 0 it is held fixed.
+        rebuild: the weight of a generative term: minus the log probability of the input after one
+            pass down the DBM from its words. It trains the DBM, and keeps the words informative.
     """
 
     augment: tuple[Callable, ...] = ()
     reader: float = 1.0
+    rebuild: float = 0.0
 
     def loss(self, model: Model, lore: Lore, counts: Array, labels: Array) -> Float[Array, ""]:
         """The cost of a batch's expected word counts. A label of -1 marks a row to ignore."""
@@ -53,20 +63,25 @@ class Supervised:
         self, key: PRNGKeyArray, learners: Learners, lesson: Lesson, method: dbm.Method
     ) -> tuple[Learners, dbm.Info]:
         model, joint, student = lesson.model(), learners.joint, learners.student
+        noise_key, key = jax.random.split(key)
         labels = jnp.where(lesson.mask, lesson.labels, -1)
         v = jnp.where(labels[:, None] >= 0, lesson.v, 0).reshape(-1, *model.visible_shape)
         for index, change in enumerate(self.augment):
             v = change(jax.random.fold_in(key, index), v, labels)
 
         def loss(lore: Lore, params: dbm.Params) -> Array:
-            trial = model.replace(params=params, encoder=lore.encoder, tuning=lore.tuning)
+            predictive = model.predictive.replace(tuning=lore.tuning)
+            trial = model.replace(params=params, encoder=lore.encoder, predictive=predictive)
             counts = trial.read(v) if self.reader else jax.lax.stop_gradient(trial.read(v))
-            return self.loss(trial, lore, counts, labels)
+            total = self.loss(trial, lore, counts, labels)
+            if self.rebuild:
+                total += self.rebuild * _mean(_surprise(noise_key, params, counts, v), labels >= 0)
+            return total
 
         error, (grads, dbm_grads) = jax.value_and_grad(loss, (0, 1))(student.lore, joint.params)
         pace = lesson.rate / dbm.default_rate(joint.params)
         student = student.update(grads, model.recipe, pace, self.reader)
-        if model.recipe.encoder is None and self.reader:
+        if self.reader and (self.rebuild or model.recipe.encoder is None):
             optimizer = method.transformation(self.reader * lesson.rate)
             step, opt_state = optimizer.update(dbm_grads, joint.opt_state, joint.params)
             params = optax.apply_updates(joint.params, step).replace(units=joint.params.units)
@@ -84,7 +99,7 @@ class Classify(Supervised):
     """
 
     def loss(self, model: Model, lore: Lore, counts: Array, labels: Array) -> Array:
-        evidence = model.recipe.predictor.evidence * jnp.exp(lore.tuning.evidence)
+        evidence = lore.tuning.setting(model.recipe.predictor, "evidence")
         logits = evidence * normalised(counts) @ jax.nn.log_softmax(lore.templates).T
         return _mean(optax.softmax_cross_entropy_with_integer_labels(logits, labels), labels >= 0)
 
@@ -109,31 +124,29 @@ class Episodes(Supervised):
         valid, same = labels >= 0, labels[:, None] == labels
         pairs, others = same & valid & ~jnp.eye(len(labels), dtype=bool), ~same & valid
         if not self.tree:
-            own = start.novelty * jnp.exp(tuning.novelty) * normalised(counts)
+            own = tuning.setting(start, "novelty") * normalised(counts)
             logs = jnp.log(normalised(own + 1 / counts.shape[1]))
-            few = start.evidence * jnp.exp(tuning.evidence) * normalised(counts) @ logs.T
+            few = tuning.setting(start, "evidence") * normalised(counts) @ logs.T
             return _mean(jax.nn.softplus(_total(few, others) - few), pairs)
 
-        tree = tuning.applied(model.tree)
+        predictive = model.predictive
 
-        def one_shot(counts: Array, topics: Array, label: Array) -> Roster:
-            rest = model.tree.without(label).levels
-            first = jnp.zeros(1, int)
-            return predictive.new_classes(tree.replace(levels=rest), counts, topics, first, 1)
+        def one_shot(counts: Array, topics: Array, label: Array) -> Judge:
+            rest = predictive.without(label, model.roster)
+            return rest.judge(rest.new_classes(counts[None], topics[None], jnp.zeros(1, int), 1))
 
-        roster = jax.vmap(one_shot)(counts[:, None], topic_counts(tree, counts)[:, None], labels)
-        roster = jax.tree.map(lambda leaf: leaf[:, 0], roster)
-        few, known = (
-            predictive.judge(tree, each, start, tuning)(counts) for each in (roster, model.roster)
-        )
+        each = jax.vmap(one_shot)(counts, topic_counts(predictive.tuned, counts), labels)
+        judge = predictive.judge(model.roster)
+        few = judge._replace(slopes=each.slopes[:, 0], offsets=each.offsets[:, 0])(counts)
+        known, none = judge(counts), judge.none(counts)
         # Each of the three kinds of answer is as likely beforehand.
         few -= jnp.log(others.sum(1, keepdims=True) + 1)
         known -= jnp.log(known.shape[1])
         own = labels[:, None] == jnp.arange(known.shape[1])
         wrong = jnp.logaddexp(_total(few, others), _total(known, ~own))
-        rivals = jnp.logaddexp(wrong, tuning.none)
+        rivals = jnp.logaddexp(wrong, none)
         return (
             _mean(jax.nn.softplus(rivals - few), pairs)
             + _mean(jax.nn.softplus(rivals - known), own)
-            + _mean(jax.nn.softplus(wrong - tuning.none), valid[:, None])
+            + _mean(jax.nn.softplus(wrong - none), valid[:, None])
         )

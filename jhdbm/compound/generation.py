@@ -9,13 +9,19 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jhdbm import checks, dbm, random
 from jhdbm.compound.model import Model, visible
-from jhdbm.compound.predictive import Roster, new_classes
+from jhdbm.compound.predictive import Predictive, Roster
 from jhdbm.compound.words import BottomUp, Documents
 from jhdbm.hdp.predictive import topic_counts
 from jhdbm.hdp.tokens import draw_topics
 
 #: Sweeps over the words of an example. The second half of them is averaged.
 _WORD_SWEEPS = 100
+
+
+def _cooled(model: Model, variety: float) -> Predictive:
+    """The predictive with no tuning, in which a class keeps closer to its examples."""
+    cold, tuning = -jnp.log(variety), jax.tree.map(jnp.zeros_like, model.predictive.tuning)
+    return model.predictive.replace(tuning=tuning._replace(alpha1=cold, alpha2=-cold, novelty=cold))
 
 
 @jax.jit
@@ -35,8 +41,8 @@ def _class_of(key: PRNGKeyArray, model: Model, v: Array, variety: float) -> Rost
 
     start = jnp.full((len(v), model.draws), -1, jnp.int32), topic_counts(tree, expected)
     _, counts = jax.lax.scan(sweep, start, jax.random.split(key, (_WORD_SWEEPS, 3)))
-    cooled, ids = tree.scaled(alpha1=1 / variety, alpha2=variety), jnp.zeros(len(v), int)
-    return new_classes(cooled, expected, counts[_WORD_SWEEPS // 2 :].mean(0), ids, 1)
+    topics, ids = counts[_WORD_SWEEPS // 2 :].mean(0), jnp.zeros(len(v), int)
+    return _cooled(model, variety).new_classes(expected, topics, ids, 1)
 
 
 @partial(jax.jit, static_argnames=("count", "sweeps"))
@@ -50,11 +56,10 @@ def _members(
     sweeps: int,
 ) -> Array:
     class_key, theta_key, word_key, gibbs_key = jax.random.split(key, 4)
-    tree, params = model.tree, model.params
+    predictive, params = _cooled(model, variety), model.params
     weights = random.dirichlet(class_key, jnp.tile(one.mass * one.weights, (count, 1)))
-    theta = random.dirichlet(theta_key, tree.concentrations["alpha1"] / variety * weights)
-    novelty = model.recipe.predictor.novelty * jnp.exp(model.tuning.novelty) / variety
-    chances = one.replace(weights=theta).predictive(tree.topics, novelty)
+    theta = random.dirichlet(theta_key, predictive.tuned.concentrations["alpha1"] * weights)
+    chances = predictive.words(one.replace(weights=theta))
     words = random.histogram(random.categorical(word_key, chances, model.draws), chances.shape[1])
     start = dbm.descend(params, words)
     layers = dbm.gibbs(gibbs_key, params, start, sweeps, clamp=(-1,), beta=beta)

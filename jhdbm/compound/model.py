@@ -12,7 +12,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int, PyTree
 
 from jhdbm import checks, dbm, hdp
-from jhdbm.compound.predictive import Roster, Tuning
+from jhdbm.compound.predictive import Predictive, Roster
 from jhdbm.compound.recipe import Recipe
 from jhdbm.precision import full_precision
 
@@ -26,8 +26,7 @@ class Model(struct.PyTreeNode):
         fitted: what the front end learned.
         params: the DBM.
         encoder: the variables of the recipe's encoder, if it has one.
-        tree: the HDP's topics, classes and super-classes.
-        tuning: what episodes learned about the HDP's predictive.
+        predictive: the HDP, and what episodes have learned about its predictive.
         roster: what is known of each of `classes`.
         recipe: how the model was made.
         classes: the training labels in `numpy.unique` order, then those of `add_class`.
@@ -37,12 +36,16 @@ class Model(struct.PyTreeNode):
     fitted: PyTree
     params: dbm.Params
     encoder: PyTree
-    tree: hdp.Summary
-    tuning: Tuning
+    predictive: Predictive
     roster: Roster
     recipe: Recipe = struct.field(pytree_node=False)
     classes: tuple = struct.field(pytree_node=False)
     visible_shape: tuple[int, ...] = struct.field(pytree_node=False)
+
+    @property
+    def tree(self) -> hdp.Summary:
+        """The HDP's topics, classes and super-classes."""
+        return self.predictive.tree
 
     @property
     def draws(self) -> int:

@@ -1,10 +1,12 @@
 r"""The HDP's predictive distribution over words for each class, old or new.
 
-A class with topic weights :math:`\pi_c` and k examples whose mean words are :math:`m_c` gives
+Take a class with topic weights :math:`\pi_c`, and k examples whose mean words are :math:`m_c`. Let
+:math:`m_s` be the mean words of the classes in its super-class. Its next word follows
 
-.. math:: p_c = (\pi_c \phi + k \nu m_c) / (1 + k \nu).
+.. math:: p_c \propto \pi_c \phi + \kappa m_s + k \nu m_c.
 
-The second term is a topic of the class's own, for what the shared topics do not explain.
+The last two terms are topics of the super-class's and the class's own, for what the shared topics do
+not explain. The paper has the first term alone.
 """
 
 import math
@@ -17,8 +19,8 @@ from flax import struct
 from jaxtyping import Array, Float, Int
 
 from jhdbm import hdp
-from jhdbm.hdp import predictive
-from jhdbm.hdp.conjugate import normalised
+from jhdbm.hdp.conjugate import expected_tables, normalised
+from jhdbm.hdp.predictive import unseen_class
 from jhdbm.random import FLOOR
 
 
@@ -28,33 +30,40 @@ class Predictor:
 
     Attributes:
         evidence: how many independent words an input counts as. Its M words say much less than M.
-        novelty: the weight of a class's own topic for each example; 0 for shared topics alone.
+        novelty: the weight of a class's own topic for each example, nu.
+        kinship: the weight of its super-class's own topic, kappa.
     """
 
     evidence: float = 10.0
     novelty: float = 1.0
+    kinship: float = 1.0
 
     def __post_init__(self) -> None:
-        if not (0 < self.evidence < math.inf and 0 <= self.novelty < math.inf):
-            raise ValueError(f"Expected evidence above 0 and novelty of 0 or more, got {self}.")
+        if not (self.evidence > 0 and all(0 <= value < math.inf for value in vars(self).values())):
+            raise ValueError(f"Expected evidence above 0 and weights of 0 or more, got {self}.")
 
 
 class Tuning(NamedTuple):
     """What episodes have learned about the predictive. All zeros changes nothing.
 
     Attributes:
-        evidence, novelty, alpha1, alpha2, topics: the logs of factors on these.
+        evidence, novelty, kinship, alpha1, alpha2, topics: the logs of factors on these.
+        sharpness: the log of a further factor on the evidence for a new class's super-class.
         handicap: divided by a class's examples and added to its log ratio, which makes up for the
             noise in a class learned from few.
-        none: the log ratio of a class that has no examples.
+        none, closeness: a class with no examples has the log ratio `none`, plus `closeness` times
+            that of a class whose words were the query's own.
     """
 
     evidence: Float[Array, ""]
     novelty: Float[Array, ""]
+    kinship: Float[Array, ""]
     alpha1: Float[Array, ""]
     alpha2: Float[Array, ""]
+    sharpness: Float[Array, ""]
     handicap: Float[Array, ""]
     none: Float[Array, ""]
+    closeness: Float[Array, ""]
     topics: Float[Array, "topics words"]
 
     @classmethod
@@ -62,10 +71,9 @@ class Tuning(NamedTuple):
         """The tuning that changes nothing."""
         return cls._make([*jnp.zeros(len(cls._fields) - 1), jnp.zeros((topics, words))])
 
-    def applied(self, tree: hdp.Summary) -> hdp.Summary:
-        """The tree with tuned concentrations and topics."""
-        tree = tree.scaled(alpha1=jnp.exp(self.alpha1), alpha2=jnp.exp(self.alpha2))
-        return tree.replace(topics=normalised(tree.topics * jnp.exp(self.topics)))
+    def setting(self, start: Predictor, name: str) -> Float[Array, ""]:
+        """One of the predictor's settings, as tuned."""
+        return getattr(start, name) * jnp.exp(getattr(self, name))
 
 
 class Roster(struct.PyTreeNode):
@@ -84,10 +92,6 @@ class Roster(struct.PyTreeNode):
     words: Float[Array, "classes words"]
     examples: Float[Array, " classes"]
 
-    def predictive(self, topics: Array, novelty: Array | float) -> Float[Array, "classes words"]:
-        """The distribution of each class's next word."""
-        return normalised(self.weights @ topics + novelty * self.examples[:, None] * self.words)
-
 
 def known_classes(tree: hdp.Summary, words: Int[Array, "classes words"]) -> Roster:
     """The training classes, from the tree and the total word counts of each."""
@@ -97,39 +101,93 @@ def known_classes(tree: hdp.Summary, words: Int[Array, "classes words"]) -> Rost
     return Roster(nodes.weights, nodes.mass, homes, normalised(words.astype(float)), examples)
 
 
-def new_classes(
-    tree: hdp.Summary,
-    counts: Float[Array, "examples words"],
-    topics: Float[Array, "examples topics"],
-    ids: Int[Array, " examples"],
-    count: int,
-) -> Roster:
-    """`count` new classes, from their examples' counts of words and of topics."""
-    new = predictive.new_classes(tree, topics, ids, count)
-    homes = jnp.exp(new.log_home)
-    return Roster(
-        weights=jnp.einsum("cs,cst->ct", homes, normalised(new.posterior)),
-        mass=jnp.sum(homes * new.posterior.sum(-1), -1),
-        homes=homes,
-        words=normalised(jax.ops.segment_sum(counts, ids, count)),
-        examples=jnp.bincount(ids, length=count).astype(float),
-    )
-
-
 class Judge(NamedTuple):
-    """Log ratios are linear in a query's distribution over words: ``q @ slopes.T + offsets``."""
+    """Log ratios against the root's predictive. For classes they are linear in a query's words."""
 
     slopes: Float[Array, "classes words"]
     offsets: Float[Array, " classes"]
+    log_root: Float[Array, " words"]
+    none_slope: Float[Array, ""]
+    none_offset: Float[Array, ""]
 
     def __call__(self, counts: Float[Array, "queries words"]) -> Float[Array, "queries classes"]:
         return normalised(counts) @ self.slopes.T + self.offsets
 
+    def none(self, counts: Float[Array, "queries words"]) -> Float[Array, "queries 1"]:
+        """The log ratio of "none of these", which grows with the query's distance from the root."""
+        q = normalised(counts)
+        distance = jnp.sum(q * (jnp.log(q + FLOOR) - self.log_root), 1, keepdims=True)
+        return self.none_slope * distance + self.none_offset
 
-def judge(tree: hdp.Summary, roster: Roster, start: Predictor, tuning: Tuning) -> Judge:
-    """Each class's predictive against the root's, for a tree that `tuning` has been applied to."""
-    own = roster.predictive(tree.topics, start.novelty * jnp.exp(tuning.novelty))
-    root = tree.levels["root"].weights @ tree.topics
-    ratios = jnp.log(own + FLOOR) - jnp.log(root + FLOOR)
-    evidence = start.evidence * jnp.exp(tuning.evidence)
-    return Judge(evidence * ratios, tuning.handicap / roster.examples)
+
+class Predictive(struct.PyTreeNode):
+    """All that the predictive needs of a model.
+
+    Attributes:
+        tree: the HDP's posterior means, before tuning.
+        kin: for each super-class slot, the sum of its training classes' mean words.
+    """
+
+    tree: hdp.Summary
+    kin: Float[Array, "slots words"]
+    tuning: Tuning
+    start: Predictor = struct.field(pytree_node=False)
+
+    @property
+    def tuned(self) -> hdp.Summary:
+        """The tree with tuned concentrations and topics."""
+        tree, tuning = self.tree, self.tuning
+        tree = tree.scaled(alpha1=jnp.exp(tuning.alpha1), alpha2=jnp.exp(tuning.alpha2))
+        return tree.replace(topics=normalised(tree.topics * jnp.exp(tuning.topics)))
+
+    @property
+    def _root(self) -> Float[Array, " words"]:
+        return self.tree.levels["root"].weights[0] @ self.tuned.topics
+
+    @property
+    def _own_topics(self) -> Float[Array, "slots words"]:
+        """Each super-class's own topic. An empty one has the root's words."""
+        return normalised(self.kin + 0.05 * self._root)
+
+    def without(self, label: Int[Array, ""], known: Roster) -> "Predictive":
+        """With what one training class has taught its super-class taken back."""
+        kin = jnp.maximum(self.kin - known.homes[label][:, None] * known.words[label], 0)
+        return self.replace(tree=self.tree.without(label), kin=kin)
+
+    def new_classes(
+        self,
+        counts: Float[Array, "examples words"],
+        topics: Float[Array, "examples topics"],
+        ids: Int[Array, " examples"],
+        count: int,
+    ) -> Roster:
+        """`count` new classes, from their examples' counts of words and of topics."""
+        tree, prior = self.tuned, unseen_class(self.tuned)
+        words = jax.ops.segment_sum(normalised(counts), ids, count)
+        families = self._own_topics if self.start.kinship else tree.homes.weights @ tree.topics
+        weight = self.tuning.setting(self.start, "evidence") * jnp.exp(self.tuning.sharpness)
+        homes = jax.nn.softmax(prior.log_home + weight * words @ jnp.log(families + FLOOR).T)
+        tables = jax.ops.segment_sum(expected_tables(topics, tree.base), ids, count)
+        posterior = homes @ prior.posterior + tables
+        return Roster(
+            normalised(posterior), posterior.sum(-1), homes, normalised(words), words.sum(-1)
+        )
+
+    def words(self, roster: Roster) -> Float[Array, "classes words"]:
+        """The distribution of each class's next word."""
+        novelty, kinship = (
+            self.tuning.setting(self.start, name) for name in ("novelty", "kinship")
+        )
+        return normalised(
+            roster.weights @ self.tuned.topics
+            + kinship * roster.homes @ self._own_topics
+            + novelty * roster.examples[:, None] * roster.words
+        )
+
+    def judge(self, roster: Roster) -> Judge:
+        """What weighs queries against these classes."""
+        tuning, log_root = self.tuning, jnp.log(self._root + FLOOR)
+        evidence = tuning.setting(self.start, "evidence")
+        slopes = evidence * (jnp.log(self.words(roster) + FLOOR) - log_root)
+        offsets = tuning.handicap / roster.examples
+        return Judge(slopes, offsets, log_root, evidence * tuning.closeness, tuning.none)

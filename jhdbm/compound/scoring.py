@@ -11,38 +11,32 @@ from jaxtyping import Array, Float
 from scipy.special import logsumexp
 
 from jhdbm import checks
-from jhdbm.compound import predictive
 from jhdbm.compound.model import Model, features, in_chunks
-from jhdbm.compound.predictive import Judge, Roster
+from jhdbm.compound.predictive import Judge, Predictive, Roster
 from jhdbm.hdp.predictive import topic_counts
 from jhdbm.precision import full_precision
 
 
 @partial(jax.jit, static_argnames="count")
 @full_precision
-def _enrol(model: Model, counts: Array, ids: Array, count: int) -> Roster:
-    tree = model.tuning.applied(model.tree)
-    return predictive.new_classes(tree, counts, topic_counts(tree, counts), ids, count)
+def _enrol(predictive: Predictive, counts: Array, ids: Array, count: int) -> Roster:
+    return predictive.new_classes(counts, topic_counts(predictive.tuned, counts), ids, count)
+
+
+_judge = jax.jit(full_precision(Predictive.judge))
 
 
 @jax.jit
 @full_precision
-def _judge(model: Model, roster: Roster) -> Judge:
-    tree = model.tuning.applied(model.tree)
-    return predictive.judge(tree, roster, model.recipe.predictor, model.tuning)
-
-
-@jax.jit
-@full_precision
-def _against_background(new: Judge, known: Judge, none: Array, counts: Array) -> Array:
+def _against_background(new: Judge, known: Judge, counts: Array) -> Array:
     rivals = jax.nn.logsumexp(known(counts), 1, b=1 / len(known.offsets), keepdims=True)
-    return new(counts) - jnp.logaddexp(rivals, none) + jnp.log(2)
+    return new(counts) - jnp.logaddexp(rivals, 0) + jnp.log(2)
 
 
 @jax.jit
 @full_precision
-def _posterior(classes: Judge, none: Array, counts: Array) -> Array:
-    return jax.nn.softmax(jnp.column_stack([classes(counts), jnp.full(len(counts), none)]))
+def _posterior(classes: Judge, odds: float, counts: Array) -> Array:
+    return jax.nn.softmax(jnp.hstack([classes(counts), classes.none(counts) + jnp.log(odds)]))
 
 
 def _samples(models: Sequence[Model]) -> Sequence[Model]:
@@ -64,7 +58,7 @@ def score(
     """How much likelier each query is under each new class than under the background.
 
     The score is the log ratio of two of the HDP's predictive probabilities for the query's expected
-    words. The background is half the model's own classes and half a class never seen. The score is
+    words. The background is half the model's own classes and half the root. The score is
     deterministic, and a query's row does not depend on the other queries.
 
     Args:
@@ -76,13 +70,11 @@ def score(
     if not isinstance(model, Model):
         scores = [score(each, examples, example_labels, queries) for each in _samples(model)]
         return jnp.asarray(logsumexp(scores, 0) - np.log(len(scores)))
-    model, counts = model.replace(classes=()), features(model, examples, "examples")
+    counts = features(model, examples, "examples")
     classes, ids = checks.class_ids(example_labels, len(counts))
-    new, known = (
-        _judge(model, _enrol(model, counts, ids, len(classes))),
-        _judge(model, model.roster),
-    )
-    weigh = partial(_against_background, new, known, model.tuning.none)
+    roster = _enrol(model.predictive, counts, ids, len(classes))
+    new, known = (_judge(model.predictive, each) for each in (roster, model.roster))
+    weigh = partial(_against_background, new, known)
     return jnp.asarray(in_chunks(weigh, np.asarray(features(model, queries, "queries"))))
 
 
@@ -92,10 +84,12 @@ def add_class(model: Model, examples: Any, name: Any) -> Model:
     The class comes last in ``classes``. Its inferred super-class is the last of ``parents``.
     """
     (name,), _ = checks.class_ids([name], 1)
+    if isinstance(name, str) != isinstance(model.classes[0], str):
+        raise ValueError(f"Expected a name of the same kind as {model.classes[0]!r}, got {name!r}.")
     if name in model.classes:
         raise ValueError(f"The model already has a class {name!r}. Choose another name.")
     counts = features(model, examples, "examples")
-    new = _enrol(model.replace(classes=()), counts, np.zeros(len(counts), np.int32), 1)
+    new = _enrol(model.predictive, counts, np.zeros(len(counts), np.int32), 1)
     roster = jax.tree.map(lambda *rows: jnp.asarray(np.concatenate(rows)), model.roster, new)
     return model.replace(roster=roster, classes=(*model.classes, name))
 
@@ -116,6 +110,6 @@ def predict_proba(
     if none is not None and not 0 <= none < 1:
         raise ValueError(f"Expected none to be a probability below 1, got {none}.")
     odds = 1.0 if none is None else len(model.classes) * none / (1 - none)
-    classes = _judge(model.replace(classes=()), model.roster)
-    weigh = partial(_posterior, classes, model.tuning.none + jnp.log(odds))
+    classes = _judge(model.predictive, model.roster)
+    weigh = partial(_posterior, classes, odds)
     return jnp.asarray(in_chunks(weigh, np.asarray(features(model, queries, "queries"))))

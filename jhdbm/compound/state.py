@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
 
 from jhdbm import dbm, hdp
 from jhdbm.compound.model import Model, checked_inputs, transform
-from jhdbm.compound.predictive import known_classes
+from jhdbm.compound.predictive import Predictive, known_classes
 from jhdbm.compound.recipe import Recipe
 from jhdbm.compound.student import Student
 from jhdbm.random import fast_key
@@ -62,13 +62,14 @@ class State(struct.PyTreeNode):
     def model(self) -> Model:
         """The model as trained so far."""
         tree, lore = hdp.summarise(self.chain, self.recipe.prior), self.student.lore
+        roster = known_classes(tree, self.class_words)
+        kin = roster.homes.T @ roster.words
         return Model(
             fitted=self.fitted,
             params=self.learner.params,
             encoder=lore.encoder,
-            tree=tree,
-            tuning=lore.tuning,
-            roster=known_classes(tree, self.class_words),
+            predictive=Predictive(tree, kin, lore.tuning, self.recipe.predictor),
+            roster=roster,
             recipe=self.recipe,
             classes=self.classes,
             visible_shape=self.visible_shape,

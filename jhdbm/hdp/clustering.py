@@ -17,16 +17,16 @@ _RESTARTS, _PASSES = 32, 10
 def _k_means(
     key: PRNGKeyArray, points: Float[Array, "points d"], count: int
 ) -> tuple[Int[Array, " points"], Float[Array, ""]]:
-    """Hartigan-style passes from random seeds, in JAX so that they run inside `train_step`."""
+    """Groups of unit vectors, and the variance they explain. In JAX, to run inside `train_step`."""
 
-    def improve(_: int, homes: Array) -> Array:
+    def improve(turn: int, homes: Array) -> Array:
         members = jax.nn.one_hot(homes, count)
         sizes = members.sum(0)
         centres = members.T @ points / jnp.maximum(sizes, 1)[:, None]
         distances = jnp.sum(points**2, 1)[:, None] - 2 * points @ centres.T + jnp.sum(centres**2, 1)
         # What a point adds to a cluster's squared error, with itself left out of its own.
         costs = distances * sizes / jnp.maximum(sizes + 1 - 2 * members, 1)
-        movers = jax.random.bernoulli(jax.random.fold_in(key, _), shape=homes.shape)
+        movers = jax.random.bernoulli(jax.random.fold_in(key, turn), shape=homes.shape)
         return jnp.where(movers, costs.argmin(1), homes)
 
     seeds = jax.random.choice(key, points, (count,), replace=False)
@@ -48,6 +48,9 @@ def cluster_classes(key: PRNGKeyArray, state: State, prior: Prior) -> State:
     tree, slots = summarise(state, prior), prior.max_superclasses
     weights = tree.levels["classes"].weights
     points = jnp.sqrt(weights @ tree.topics)
+    # By direction from the average class, or all the classes near it would form one large group.
+    points -= points.mean(0)
+    points /= jnp.maximum(jnp.linalg.norm(points, axis=1, keepdims=True), 1e-12)
     count = max(min(round(2 * math.sqrt(classes.size)), classes.size // 2, 3 * slots // 4), 1)
     homes, explained = jax.lax.map(
         lambda key: _k_means(key, points, count), jax.random.split(key, _RESTARTS)

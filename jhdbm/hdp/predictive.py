@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Float
 
 from jhdbm import random
-from jhdbm.hdp.conjugate import expected_tables, log_evidence, normalised
+from jhdbm.hdp.conjugate import normalised
 from jhdbm.hdp.summary import Summary
 from jhdbm.precision import full_precision
 
@@ -48,13 +48,6 @@ class NewClass(NamedTuple):
     log_home: Float[Array, "*classes homes"]
     posterior: Float[Array, "*classes homes topics"]
 
-    def document_base(self, tree: Summary) -> Float[Array, "*classes topics"]:
-        """The Dirichlet parameters of a new document of the class, averaged over its homes."""
-        bases = child_base(
-            tree.concentrations["alpha1"], normalised(self.posterior), self.posterior.sum(-1)
-        )
-        return jnp.sum(jnp.exp(self.log_home)[..., None] * bases, -2)
-
 
 def unseen_class(tree: Summary) -> NewClass:
     """The prior of a class with no examples."""
@@ -62,16 +55,3 @@ def unseen_class(tree: Summary) -> NewClass:
     share = tree.concentrations.get("eta", 1.0) / len(homes.mass)
     base = child_base(tree.concentrations["alpha2"], homes.weights, homes.mass)
     return NewClass(jnp.log(normalised(homes.children + share)), base)
-
-
-def new_classes(
-    tree: Summary,
-    examples: Float[Array, "examples topics"],
-    ids: Int[Array, " examples"],
-    count: int,
-) -> NewClass:
-    """The posterior of `count` classes, from their examples' `topic_counts`."""
-    prior = unseen_class(tree)
-    tables = jax.ops.segment_sum(expected_tables(examples, tree.base), ids, count)[:, None]
-    log_home = jax.nn.log_softmax(prior.log_home + log_evidence(tables, prior.posterior))
-    return NewClass(log_home, prior.posterior + tables)

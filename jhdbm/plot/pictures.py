@@ -1,0 +1,119 @@
+"""Inputs and parts of a model as grids of images.
+
+An input is drawn as a grey or RGB image. A window of motion or a vector is drawn as a heat map.
+"""
+
+import math
+import textwrap
+from typing import Any
+
+import numpy as np
+from jaxtyping import ArrayLike, Float
+from matplotlib.axes import Axes
+
+from jhdbm import checks, dbm
+from jhdbm.compound import Model, render
+
+
+def _as_images(rows: Any) -> np.ndarray:
+    """``[n, height, width]`` or ``[n, height, width, 3]``, from rows of any shape."""
+    rows = np.asarray(rows, float)
+    if rows.ndim == 3 or (rows.ndim == 4 and rows.shape[-1] == 3):
+        return rows
+    rows = rows.reshape(len(rows), -1)
+    side = math.isqrt(rows.shape[1] - 1) + 1
+    rows = np.pad(rows, [(0, 0), (0, -rows.shape[1] % side)], constant_values=np.nan)
+    return rows.reshape(len(rows), -1, side)
+
+
+def tiles(ax: Axes, images: Float[ArrayLike, "rows columns ..."], **style: Any) -> Axes:
+    """A grid of images, of which (i, j) is centred on x = j, y = i. NaN is left blank.
+
+    Colours run from 0 to 1, or to 255 if any is above 1. `style` goes to ``imshow``.
+    """
+    rows, columns, *shape = np.shape(images)
+    grid = _as_images(np.reshape(images, (-1, *shape)))
+    grid = np.pad(grid, [(0, 0), (1, 1), (1, 1), (0, 0)][: grid.ndim], constant_values=np.nan)
+    _, height, width, *colours = grid.shape
+    picture = grid.reshape(rows, columns, height, -1).swapaxes(1, 2)
+    picture = picture.reshape(rows * height, columns * width, *colours)
+    if colours:
+        picture = np.nan_to_num(picture / (255 if np.nanmax(picture) > 1 else 1), nan=1).clip(0, 1)
+    elif np.nanmin(picture) < 0:
+        reach = np.nanmax(np.abs(picture))
+        style = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach, **style}
+    else:
+        style = {"cmap": "gray_r", "vmin": 0, **style}
+    ax.imshow(picture, extent=(-0.5, columns - 0.5, rows - 0.5, -0.5), **style)
+    ax.set_axis_off()
+    return ax
+
+
+def samples(ax: Axes, images: Float[ArrayLike, "n ..."], side: int = 8, **style: Any) -> Axes:
+    """The first ``side * side`` inputs or samples, in rows of `side`."""
+    images = _as_images(np.asarray(images)[: side * side])
+    side = min(side, len(images))
+    blanks = np.full((-len(images) % side, *images.shape[1:]), np.nan)
+    return tiles(ax, np.concatenate([images, blanks]).reshape(-1, side, *images.shape[1:]), **style)
+
+
+def filters(ax: Axes, model: Model | dbm.Params, side: int = 8) -> Axes:
+    """The weights of the first hidden units. On grey inputs, red is positive and blue negative."""
+    weights = np.asarray((model.params if isinstance(model, Model) else model).weights[0])
+    shape = model.visible_shape if isinstance(model, Model) else weights.shape[:-1]
+    weights = weights.reshape(-1, weights.shape[-1]).T
+    images = _as_images((weights / np.abs(weights).max(1, keepdims=True)).reshape(-1, *shape))
+    return samples(ax, (images + 1) / 2 if images.ndim == 4 else images, side)
+
+
+def topics(ax: Axes, model: Model, side: int = 8) -> Axes:
+    """The most used topics, each drawn as the input that its words give."""
+    tokens = np.asarray(model.tree.tokens)
+    used = np.argsort(-tokens)[: np.count_nonzero(tokens)]
+    return samples(ax, render(model, model.tree.topics[used]), side)
+
+
+def tree(
+    ax: Axes, model: Model, side: int = 8, *, x: Any = None, labels: Any = None, names: bool = False
+) -> Axes:
+    """The `side` largest super-classes as branches, with their sizes and some of their classes.
+
+    A class is shown by its first input in `x` and `labels`, or else as the input that its words
+    give. With `names`, each branch also lists the classes shown.
+    """
+    _, parents, sizes = np.unique(model.parents, return_inverse=True, return_counts=True)
+    homes, columns = np.argsort(-sizes, stable=True)[:side], min(7, sizes.max())
+    pictures = _as_images(render(model, model.roster.words))
+    if x is not None:
+        given, ids = checks.class_ids(labels, len(x))
+        if missing := [name for name in model.classes if name not in given]:
+            raise ValueError(f"Expected an input of every class, found none of {missing[:5]}.")
+        first = dict(zip(given, np.unique(ids, return_index=True)[1], strict=True))
+        pictures = _as_images(np.asarray(x)[[first[name] for name in model.classes]])
+    grid = np.full((len(homes), columns, *pictures.shape[1:]), np.nan)
+    for row, home in enumerate(homes):
+        members = np.flatnonzero(parents == home)
+        members = members[:: max(len(members) // columns, 1)][:columns]
+        grid[row, : len(members)] = pictures[members]
+        ax.plot([-2, -1.3, -0.55], [(len(homes) - 1) / 2, row, row], color="0.5", linewidth=1)
+        ax.text(-0.9, row - 0.05, str(sizes[home]), ha="center", va="bottom", fontsize="small")
+        if names:
+            listed = textwrap.fill(
+                ", ".join(str(model.classes[i]) for i in members), 45, max_lines=3
+            )
+            ax.text(columns - 0.3, row, listed, va="center", fontsize="small", parse_math=False)
+    tiles(ax, grid).set_xlim(-2.1, max(columns, 5) - 0.5 + 5 * names)
+    return ax
+
+
+def generated(
+    ax: Axes,
+    examples: Float[ArrayLike, "classes ..."],
+    draws: Float[ArrayLike, "classes count ..."],
+) -> Axes:
+    """Each class's example or examples, and to the right of a line the new members of the class."""
+    examples, draws = np.asarray(examples), np.asarray(draws)
+    examples = examples.reshape(len(draws), -1, *draws.shape[2:])
+    tiles(ax, np.concatenate([examples, draws], 1))
+    ax.axvline(examples.shape[1] - 0.5, color="tab:red", linewidth=1)
+    return ax
