@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs notebooks
 
 demo: $(VENV)/ready
 	$(BIN)/jhdbm demo
@@ -14,6 +14,14 @@ lint: $(VENV)/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(VENV)/ready
+	$(BIN)/python docs/reference.py
+
+notebooks: $(VENV)/ready
+	$(BIN)/python -m pip install --quiet --editable ".[notebooks]"
+	$(BIN)/jupytext --to ipynb --update notebooks/*.py
+	$(BIN)/jupyter lab notebooks
 
 $(VENV)/ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -46,6 +46,11 @@ def steps_per_epoch(rows: int, batch_size: int) -> int:
     return -(-rows // batch_size)
 
 
+def sample(x: np.ndarray) -> np.ndarray:
+    """Rows to start a model's statistics from: all, or as many evenly spaced ones as are streamed."""
+    return x[:: -(-x.nbytes // STREAM_BYTES)]
+
+
 def attach(interrupt: KeyboardInterrupt, state: Any) -> None:
     """Hand the work done to whoever catches an interrupt, or inspects it in a notebook."""
     interrupt.state = state  # type: ignore[attr-defined]

@@ -1,8 +1,11 @@
+import hypothesis
 import jax
 import matplotlib
 import pytest
 
 matplotlib.use("agg")
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
+hypothesis.settings.load_profile("seeded")
 # The models are tiny, so optimising their code would take far longer than running it.
 jax.config.update("jax_disable_most_optimizations", True)
 

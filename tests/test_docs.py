@@ -3,8 +3,11 @@
 import re
 from pathlib import Path
 
+import jupytext
+import matplotlib.pyplot as plt
 import pytest
 
+from docs import reference
 from jhdbm import cli
 
 ROOT = Path(__file__).parent.parent
@@ -20,9 +23,22 @@ def test_page_runs(page, capsys, tmp_path, monkeypatch):
     assert "nan" not in printed
 
 
-def test_notebook_runs(capsys):
-    exec((ROOT / "notebooks/one_shot.py").read_text().replace("EFFORT = 1.0", "EFFORT = 0.05"), {})
-    assert "% right" in capsys.readouterr().out
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.py")), ids=lambda path: path.stem)
+def test_notebook_runs(path, capsys, monkeypatch):
+    monkeypatch.delenv("JHDBM_DATA", raising=False)
+    cells = jupytext.read(path).cells
+    code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
+    exec(code.replace("EFFORT = 1.0", "EFFORT = 0.04"), {"__name__": "__main__"})
+    for number in plt.get_fignums():
+        plt.figure(number).canvas.draw()
+    plt.close("all")
+    printed = capsys.readouterr().out
+    assert printed
+    assert not re.search(r"\bnan\b", printed)
+
+
+def test_the_reference_matches_the_docstrings():
+    assert (ROOT / "docs/reference.md").read_text() == reference.page(), "Run: make docs"
 
 
 def test_the_command_explains_missing_data(tmp_path, capsys):

@@ -71,9 +71,8 @@ class Model(struct.PyTreeNode):
         return self.recipe.front_end.restore(self.fitted, v.reshape(-1, *self.visible_shape))
 
     def __str__(self) -> str:
-        layers = " - ".join(f"{type(u).__name__}({u.size})" for u in self.params.units)
         return (
-            f"HDP-DBM on inputs of shape {self.visible_shape}: {layers}, {self.draws} draws\n"
+            f"HDP-DBM on inputs of shape {self.visible_shape}: {self.params.layout}\n"
             f"{np.count_nonzero(self.tree.tokens)} of {len(self.tree.tokens)} topics, "
             f"{len(self.classes)} classes, {len(set(self.parents))} super-classes"
         )

@@ -10,15 +10,12 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
 
-from jhdbm import dbm, hdp
+from jhdbm import dbm, hdp, loop
 from jhdbm.compound.model import Model, checked_inputs, transform
 from jhdbm.compound.predictive import Predictive, known_classes
 from jhdbm.compound.recipe import Recipe
 from jhdbm.compound.student import Student
 from jhdbm.random import fast_key
-
-#: The most rows whose statistics start the visible layer.
-_SAMPLE = 10_000
 
 
 class State(struct.PyTreeNode):
@@ -172,8 +169,7 @@ def prepare(
     if start is not None and v.shape[1:] != start.visible_shape:
         raise ValueError(f"Expected rows of shape {start.visible_shape}, got {v.shape[1:]}.")
     recipe.visible(v[0].size).check(v.reshape(len(v), -1))
-    sample = v[:: -(-len(v) // _SAMPLE)]
-    state = fresh(key, sample, corpus, recipe, None if start is None else start.params)
+    state = fresh(key, loop.sample(v), corpus, recipe, None if start is None else start.params)
     if start is not None:
         lore = state.student.lore._replace(encoder=start.encoder)
         state = state.replace(student=state.student._replace(lore=lore))

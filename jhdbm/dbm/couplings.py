@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jhdbm import checks
+from jhdbm import checks, convolution
 
 
 class Coupling:
@@ -82,11 +82,10 @@ class Convolution(Coupling):
         return self.window, self.window, self.image[2], self.filters
 
     def up(self, weight: Array, below: Array) -> Array:
-        maps = jax.lax.conv_general_dilated(
-            below.reshape(-1, *self.image),
-            weight,
-            window_strides=(self.stride, self.stride),
-            padding="VALID",
-            dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        )
+        maps = convolution.correlate(below.reshape(-1, *self.image), weight, self.stride)
         return maps.reshape(*below.shape[:-1], math.prod(self.output))
+
+    def down(self, weight: Array, above: Array, width: int) -> Array:
+        maps = above.reshape(-1, *self.output)
+        images = convolution.spread(maps, weight, self.image[:2], self.stride)
+        return images.reshape(*above.shape[:-1], width)

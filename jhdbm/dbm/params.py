@@ -36,6 +36,14 @@ class Params(struct.PyTreeNode):
         return len(self.weights)
 
     @property
+    def layout(self) -> str:
+        """The layers in words, such as ``"Bernoulli(784) - Bernoulli(500)"``."""
+        return " - ".join(f"{type(unit).__name__}({unit.size})" for unit in self.units)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(f"dbm.Params({self.layout})")
+
+    @property
     def resting(self) -> Layers:
         """Each layer's typical mean: its offset, or without offsets what its bias alone gives."""
         return self.offsets or tuple(

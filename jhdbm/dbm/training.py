@@ -36,6 +36,13 @@ class Fit(NamedTuple):
     history: Float[np.ndarray, " epochs"]
     run: Run
 
+    def __repr__(self) -> str:
+        error = f", reconstruction error {self.history[-1]:.4g}" if len(self.history) else ""
+        return f"dbm.Fit({self.params.layout}, {len(self.history)} epochs{error})"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))
+
 
 def _step(key: PRNGKeyArray, run: Run, batch: loop.Batch, method: Method) -> tuple[Run, Info]:
     # A lone epoch keeps its rate, so that it equals the first of two.
@@ -126,13 +133,14 @@ def fit(
     sample_weights: Any = None,
     callback: Callable[[Fit], bool | None] | None = None,
     resume: Fit | Run | None = None,
+    mesh: jax.sharding.Mesh | None = None,
     progress: bool = True,
 ) -> Fit:
     """Train a Boltzmann machine by maximum likelihood.
 
     Args:
         key: the source of randomness.
-        x: the data, ``[rows, visible]``.
+        x: the data, ``[rows, visible]``. A NumPy memory map is streamed to the device.
         units: the layers, visible first; or parameters to start from, such as those of `init`.
         epochs: passes over the data. The rate falls over the second half of them.
         batch_size: rows in each update, and the number of persistent chains.
@@ -144,10 +152,12 @@ def fit(
         callback: called after each epoch with the result so far. Return true to stop.
         resume: the result of a call on the same data, or the state of a `Diverged`, to continue
             until there have been `epochs` in all. With the same arguments, that is exact.
+        mesh: devices to share the work among; see `jhdbm.parallel`.
         progress: whether to show a progress bar.
 
     Raises:
         jhdbm.Diverged: if a step is not finite. The error holds the last good `Run`.
+        KeyboardInterrupt: with the result of the last whole epoch as its `state`.
     """
     checks.at_least(1, epochs=epochs, batch_size=batch_size)
     checks.at_least(0, pretrain_epochs=pretrain_epochs)
@@ -156,7 +166,7 @@ def fit(
     method = method or Method(negative=Persistent(gibbs_steps))
     init_key, pretrain_key, chain_key, loop_key = jax.random.split(key, 4)
     x = checks.numbers(x, "x")
-    params = units if isinstance(units, Params) else init(init_key, units, x)
+    params = units if isinstance(units, Params) else init(init_key, units, loop.sample(x))
     check_rows(params.units[0], x.shape)
     params.units[0].check(x)
     weights = _checked_weights(sample_weights, len(x))
@@ -187,13 +197,24 @@ def fit(
         run.learner.params, resume.history if isinstance(resume, Fit) else np.zeros(0), run
     )
     watched = loop.watch(
-        loop_key, _step, result.run, x, method, steps=int(result.run.steps), batch_size=batch_size
+        loop_key,
+        _step,
+        result.run,
+        x,
+        method,
+        steps=int(result.run.steps),
+        batch_size=batch_size,
+        mesh=mesh,
     )
     done = len(result.history)
     with tqdm(watched, "DBM", epochs, initial=done, unit="epoch", disable=not progress) as bar:
-        for run, infos in bar:
-            result = Fit(run.learner.params, np.append(result.history, infos.error.mean()), run)
-            bar.set_postfix(error=result.history[-1], refresh=False)
-            if callback is not None and callback(result):
-                break
+        try:
+            for run, infos in bar:
+                result = Fit(run.learner.params, np.append(result.history, infos.error.mean()), run)
+                bar.set_postfix(error=result.history[-1], refresh=False)
+                if callback is not None and callback(result):
+                    break
+        except KeyboardInterrupt as error:
+            loop.attach(error, result)
+            raise
     return result

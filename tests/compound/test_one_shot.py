@@ -2,6 +2,7 @@ from functools import partial
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -46,7 +47,7 @@ def test_generated_inputs_belong_to_their_class(known):
 
 def test_label_and_input_types_give_one_model():
     names = [f"class {label:02}" for label in LABELS]
-    other = jhdbm.fit(KEY, X.astype(np.float64).tolist(), names, RECIPE, progress=False)
+    other = jhdbm.fit(KEY, pd.DataFrame(X.astype(float)), pd.Series(names), RECIPE, progress=False)
     assert other.classes == tuple(sorted(set(names)))
     assert same(jax.tree.leaves(other), jax.tree.leaves(tiny.model()))
 
@@ -86,8 +87,9 @@ def test_missing_labels_are_left_to_the_hdp():
 
 def test_a_recipe_is_chosen_from_the_data_or_refused():
     digits, _ = jhdbm.datasets.digits()
-    assert recipes.choose(X)[1] == recipes.vectors(binary=True)
+    assert recipes.choose(X)[1] == recipes.vectors()
     assert recipes.choose(np.array([[0, 255], [128, 3]]))[1] == recipes.vectors()
+    assert recipes.choose(np.zeros((2, 9, 9, 3), np.uint8))[1] == recipes.natural_images()
     assert recipes.choose(255 * digits)[1] == recipes.characters()
     with pytest.raises(ValueError, match="Cannot choose"):
         jhdbm.fit(KEY, digits - 0.5, np.zeros(len(digits)))

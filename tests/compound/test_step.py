@@ -78,6 +78,9 @@ def test_running_totals_equal_a_recount():
     np.add.at(class_tables, chain.corpus.labels, chain.tables)
     assert_array_equal(chain.topic_words, topic_words)
     assert_array_equal(chain.classes.tables, class_tables)
+    words = np.zeros((12, 16))
+    np.add.at(words, (chain.corpus.labels[:, None], chain.corpus.words), 1)
+    assert_array_equal(tiny.history()[-1].class_words, words)
     assert topic_words.sum() == 20 * len(X)
 
 
@@ -105,7 +108,7 @@ def test_scan_and_vmap_over_rates_and_penalties():
 
 def test_nuts_runs_inside_the_step():
     recipe = replace(
-        recipes.vectors(hidden=(), words=4, draws=5),
+        recipes.paper("vectors", hidden=(), words=4, draws=5),
         phases=[Phase("topics", 1, Conditional(), BottomUp())],
         prior=hdp.Prior(max_topics=2, max_superclasses=2),
         kernel=hdp.NUTS(max_tree_depth=3),

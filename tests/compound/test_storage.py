@@ -1,10 +1,12 @@
 import json
 import shutil
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from orbax.checkpoint import JsonCheckpointHandler
 
 import jhdbm
@@ -16,11 +18,40 @@ from tests.compound.tiny import KEY, LABELS, RECIPE, X, same
 
 def test_a_model_loads_from_its_relative_path_alone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    jhdbm.save("a/model", tiny.model())
-    assert same(jhdbm.load("a/model"), tiny.model())
+    model = jhdbm.add_class(tiny.model(), X[:2], 99)
+    jhdbm.save("a/model", model)
+    assert same(jhdbm.load("a/model"), model)
 
 
-@pytest.mark.parametrize("recipe", [recipes.characters(), recipes.vectors(), RECIPE])
+def test_a_model_of_format_1_opens_whole():
+    folder = Path(__file__).parent / "format_1"
+    model, expected = jhdbm.load(folder), json.loads((folder / "expected.json").read_text())
+    assert list(model.classes) == expected["classes"]
+    assert_allclose(jhdbm.predict_proba(model, expected["x"]), expected["chances"], atol=1e-3)
+
+
+def test_an_interrupt_keeps_the_work_done(tmp_path):
+    def interrupt(state, infos):
+        if state.step == 10:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        tiny.fit(checkpoint=tmp_path, callback=interrupt)
+    assert jhdbm.load(tmp_path).step == 10
+    assert same(tiny.fit(resume=caught.value.state), tiny.model())
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        RECIPE,
+        recipes.characters(),
+        recipes.natural_images(),
+        recipes.motion(),
+        recipes.vectors(),
+        recipes.paper("natural_images"),
+    ],
+)
 def test_presets_survive_json(recipe):
     assert pieces.decode(json.loads(json.dumps(pieces.encode(recipe)))) == recipe
 
@@ -39,7 +70,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
 
 @dataclass(frozen=True)
 class Shuffled(frontends.FrontEnd):
-    def fit(self, key, x):
+    def fit(self, key, x, labels):
         return {"key": key, "range": (np.float32(x.min()), np.float32(x.max()))}
 
     def __call__(self, fitted, x):

@@ -8,18 +8,36 @@ import numpy as np
 
 import jhdbm
 from jhdbm import Phase, hdp, recipes
-from jhdbm.compound import BottomUp, Conditional, Greedy, Joint, Likelihood
+from jhdbm.compound import (
+    BottomUp,
+    Conditional,
+    Episodes,
+    Greedy,
+    Joint,
+    Likelihood,
+    Predictor,
+    Together,
+)
 
 KEY = jax.random.key(0)
 RECIPE = replace(
-    recipes.vectors(binary=True, hidden=(24, 24), words=16, draws=20),
+    recipes.paper("binary", hidden=(24, 24), words=16, draws=20),
     prior=hdp.Prior(max_topics=12, max_superclasses=4),
+    predictor=Predictor(),
     batch_size=32,
+    siblings=2,
     phases=(
         *(Phase(f"layer {link}", 40, Greedy(link)) for link in range(3)),
         Phase("machine", 2, Likelihood(), rate=0.1),
         Phase("topics", 20, words=BottomUp()),
-        Phase("tuning", 10, Conditional(), Joint(), rate=0.2),
+        Phase(
+            "tuning",
+            20,
+            Together(Conditional(), Episodes()),
+            Joint(),
+            0.3,
+            opening=hdp.cluster_classes,
+        ),
     ),
 )
 PAIRS = [(a, b) for a in range(6) for b in range(a)]

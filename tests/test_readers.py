@@ -1,0 +1,167 @@
+"""Readers of users' files, and of CIFAR-100's archive."""
+
+import io
+import tarfile
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+from jhdbm import datasets
+
+ASF = """:units
+ angle deg
+:root
+ order TX TY TZ RX RY RZ
+ axis XYZ
+:bonedata
+ begin
+  name hip
+  axis 0 0 0 XYZ
+ end
+ begin
+  name knee
+  dof rx ry rz
+ end
+"""
+BVH = """HIERARCHY
+ROOT root
+{
+ OFFSET 0 0 0
+ CHANNELS 6 Xposition Yposition Zposition Zrotation Yrotation Xrotation
+ JOINT knee
+ {
+  OFFSET 0 -1 0
+  CHANNELS 3 Xrotation Yrotation Zrotation
+  End Site
+  {
+   OFFSET 0 -1 0
+  }
+ }
+}
+MOTION
+"""
+FRAMES = arrays(float, st.tuples(st.integers(1, 4), st.just(9)), elements=st.floats(-170, 170))
+SAVED = st.tuples(st.sampled_from(["\n", "\r\n"]), st.sampled_from(["utf-8", "utf-8-sig"]))
+
+
+def row(values):
+    return " ".join(map(str, values))
+
+
+def amc(frames):
+    parts = (f"{i + 1}\nroot {row(f[:6])}\nknee {row(f[6:])}\n" for i, f in enumerate(frames))
+    return "# A comment\n:DEGREES\n" + "".join(parts)
+
+
+def write(folder, name, text, saved=("\n", "utf-8")):
+    (folder / name).write_text(text, newline=saved[0], encoding=saved[1])
+    return folder / name
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("files")
+
+
+@given(frames=FRAMES, saved=SAVED)
+def test_both_formats_give_one_motion(folder, frames, saved):
+    lines = "".join(row(f[[0, 1, 2, 5, 4, 3, 6, 7, 8]]) + "\n" for f in frames)
+    text = f"{BVH}Frames: {len(frames)}\nFrame Time: 0.008333\n{lines}"
+    first = datasets.read_bvh(write(folder, "a.bvh", text, saved))
+    second = datasets.read_amc(
+        write(folder, "a.amc", amc(frames), saved), write(folder, "a.asf", ASF, saved)
+    )
+    assert first[3:] == second[3:] == (("knee rx", "knee ry", "knee rz"), 120)
+    assert_allclose(first.poses(), second.poses(), atol=1e-4)
+    assert_allclose(second.poses()[:, [0, 4, 5, 6]], frames[:, [1, 6, 7, 8]], atol=1e-4)
+    turn = Rotation.from_euler("y", 70, degrees=True)
+    elsewhere = first._replace(
+        position=turn.apply(first.position) + np.array([5, 0, 9]),
+        orientation=turn * first.orientation,
+    )
+    assert_allclose(elsewhere.poses(), first.poses(), atol=1e-4)
+
+
+@given(cut=st.integers(0, 60), junk=st.text(max_size=5))
+def test_a_damaged_recording_is_read_or_explained(folder, cut, junk):
+    text, skeleton = amc(np.ones((2, 9), int)), write(folder, "a.asf", ASF)
+    path = write(folder, "a.amc", text[:cut] + junk + text[cut + 3 :])
+    try:
+        found = datasets.read_amc(path, skeleton).poses().shape[1]
+    except ValueError as error:
+        found = str(error)
+    assert found == 7 or "a.amc" in found
+
+
+@given(counts=arrays(int, (3, 5), elements=st.integers(0, 3)), saved=SAVED)
+def test_counts_survive_the_ldac_format(folder, counts, saved):
+    lines = (
+        row([np.count_nonzero(c), *(f"{w}:{c[w]}" for w in np.flatnonzero(c))]) for c in counts
+    )
+    path = write(folder, "a.dat", "\n".join(lines), saved)
+    assert_array_equal(datasets.read_ldac(path, 5).toarray(), counts)
+
+
+@given(
+    size=st.tuples(st.integers(1, 40), st.integers(1, 40)),
+    grey=st.integers(0, 255),
+    mode=st.sampled_from(["L", "LA", "RGB", "RGBA", "CMYK", "I;16"]),
+)
+def test_any_size_and_mode_keeps_its_grey(folder, size, grey, mode):
+    image = Image.new("L", size, grey)
+    image = Image.new(mode, size, 257 * grey) if mode == "I;16" else image.convert(mode)
+    image.save(folder / "a.tiff")
+    assert_array_equal(datasets.read_images([folder / "a.tiff"], 6), np.full((1, 6, 6, 3), grey))
+    assert datasets.read_images([folder / "a.tiff"], 6, drawings=True).shape == (1, 6, 6)
+
+
+def test_a_folder_as_people_leave_it(tmp_path):
+    for name in ("cats/old", "dogs", ".git"):
+        (tmp_path / name).mkdir(parents=True)
+    for name in (".DS_Store", "cats/notes.txt", "cats/._a.png", "dogs/Thumbs.db", ".git/a.png"):
+        (tmp_path / name).write_text("junk")
+    Image.new("RGBA", (50, 20)).save(tmp_path / "cats/old/clear.PNG")
+    sideways, exif = Image.new("L", (32, 32)), Image.Exif()
+    sideways.paste(255, (0, 0, 16, 32))
+    exif[274] = 6  # To be turned a quarter clockwise, which brings the white left half to the top.
+    sideways.save(tmp_path / "dogs/turned.JPG", exif=exif)
+    images, labels, paths = datasets.image_folder(tmp_path, 8)
+    assert labels.tolist() == ["cats", "dogs"]
+    assert [path.name for path in paths] == ["clear.PNG", "turned.JPG"]
+    assert images[0].min() == 255
+    assert images[1, :3].min() > 200 > 50 > images[1, 5:].max()
+    assert datasets.image_folder(tmp_path, 8, drawings=True).images[1, 5:].min() > 200
+    with pytest.raises(ValueError, match="outside any subfolder"):
+        datasets.image_folder(tmp_path / "dogs")
+    (tmp_path / "dogs/broken.jpg").write_text("<html>")
+    with pytest.raises(ValueError, match=r"broken\.jpg"):
+        datasets.image_folder(tmp_path)
+
+
+def test_cifar_records_are_unpacked(tmp_path):
+    planes = np.repeat([10, 20, 30], 1024)
+    planes[1] = 99
+    files = {
+        "test.bin": bytes([1, 2, *planes]),
+        "fine_label_names.txt": b"a\nb\nc\n",
+        "coarse_label_names.txt": b"x\ny\n",
+    }
+    with tarfile.open(tmp_path / "cifar-100-binary.tar.gz", "w:gz") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(f"cifar-100-binary/{name}")
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    images, labels, superclasses = datasets.cifar100("test", tmp_path)
+    assert (images[0, 0, 1].tolist(), *labels, *superclasses) == ([99, 20, 30], "c", "y")
+    with pytest.raises(ValueError, match="Fetch it"):
+        datasets.cifar100("train", tmp_path)
+
+
+def test_windows_overlap_in_order():
+    assert datasets.windows(np.arange(5)[:, None], 3, 2)[..., 0].tolist() == [[0, 1, 2], [2, 3, 4]]
