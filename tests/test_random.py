@@ -12,7 +12,7 @@ KEY = jax.random.key(0)
 
 @pytest.mark.parametrize("shape", [1e-3, 0.3, 1.0, 7.0, 1e4, 1e7])
 def test_log_gamma_has_the_gamma_law(shape):
-    draws = np.asarray(random.log_gamma(KEY, jnp.full(20_000, shape)), np.float64)
+    draws = np.asarray(random.log_gamma(KEY, jnp.full(40_000, shape)), np.float64)
     assert stats.kstest(draws, stats.loggamma(shape).cdf).pvalue > FALSE_ALARM
     assert_mean(draws, special.digamma(shape))
 

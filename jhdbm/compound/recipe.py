@@ -46,7 +46,7 @@ class Recipe:
     """Settings and pure functions, and no arrays: it is hashable, and static under `jit`.
 
     Make a variant with `dataclasses.replace`. `infer`, `negative`, `optimizer`, `penalty`,
-    `centre`, `trust` and `balance` are those of `jhdbm.dbm.Method`.
+    `centre`, `trust`, `balance` and `mixed` are those of `jhdbm.dbm.Method`.
 
     Attributes:
         front_end: turns raw inputs into the visible layer.
@@ -85,6 +85,7 @@ class Recipe:
     centre: bool = True
     trust: float | None = dbm.Method.trust
     balance: float = dbm.Method.balance
+    mixed: bool = False
     batch_size: int = 100
     siblings: int = 4
 

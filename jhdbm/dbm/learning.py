@@ -28,6 +28,8 @@ Optimizer: TypeAlias = (
 )
 
 _OFFSET_RATE = 0.02
+#: The rows on which a step's reach and the reconstruction error are measured.
+_PROBES = 16
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Method:
             or None for no limit. Chains that fall behind the weights can ruin a model for good.
         balance: the cost of a `Sparsity` pull towards equal use of the words of a deep model's
             multinomial top layer. Mean field otherwise tends to settle every input on one word.
+        mixed: whether mean field and the chains multiply dense weights in bfloat16. Sums, gradients
+            and the weights themselves stay in full precision.
     """
 
     infer: Callable[..., MeanField] = Infer()
@@ -64,6 +68,7 @@ class Method:
     centre: bool = True
     trust: float | None = 0.1
     balance: float = 0.5
+    mixed: bool = False
 
     def transformation(self, rate: ArrayLike) -> optax.GradientTransformation:
         """The optimiser at this learning rate."""
@@ -82,7 +87,7 @@ class Learner(NamedTuple):
 
 
 class Info(NamedTuple):
-    """The batch's reconstruction error before a step, and whether the step's result is finite."""
+    """The reconstruction error of 16 of the rows before a step, and whether its result is finite."""
 
     error: Float[Array, ""]
     finite: Bool[Array, ""]
@@ -119,9 +124,16 @@ def gradient(params: Params, data: Cases, model: Cases, *penalties: Penalty) -> 
     return jax.grad(loss)(params)
 
 
+def _probes(cases: Cases) -> Cases:
+    """A few of the cases, for measurements that need not cost a whole matrix product."""
+    rows = jnp.argsort(cases.weights == 0)[:_PROBES]
+    layers, weights = jax.tree.map(lambda each: each[rows], cases)
+    return Cases(layers, weights / jnp.where(weights.any(), weights.sum(), 1))
+
+
 def _reach(params: Params, step: Params, cases: Cases) -> Float[Array, ""]:
     """The root mean square by which a step moves the inputs of the layer that it moves most."""
-    change = params.replace(weights=step.weights, biases=step.biases)
+    cases, change = _probes(cases), params.replace(weights=step.weights, biases=step.biases)
     shifts = (change.total_input(cases.layers, index) for index in range(len(cases.layers)))
     return jnp.sqrt(jnp.stack([cases.mean(jnp.mean(shift**2, -1)) for shift in shifts]).max())
 
@@ -153,9 +165,12 @@ def update(
     params = state.params
     v, rate = params.as_layer(0, v), default_rate(params) if rate is None else rate
     weights = jnp.ones(len(v), v.dtype) if weights is None else jnp.asarray(weights, v.dtype)
-    posterior = method.infer(params, jnp.where(weights[:, None] > 0, v, params.resting[0]), top)
+    quick = params
+    if method.mixed:
+        quick = params.replace(couplings=tuple(each.rounded() for each in params.couplings))
+    posterior = method.infer(quick, jnp.where(weights[:, None] > 0, v, params.resting[0]), top)
     data = Cases(posterior.layers, weights / jnp.where(weights.any(), weights.sum(), 1))
-    chains, model = method.negative(key, params, state.chains, data)
+    chains, model = method.negative(key, quick, state.chains, data)
     penalties = [] if method.penalty is None else [method.penalty]
     if params.depth > 1 and top is None and isinstance(params.units[-1], Multinomial):
         penalties.append(Sparsity(cost=method.balance, layers=(params.depth,)))
@@ -179,7 +194,8 @@ def update(
         Learner(moved, opt_state, chains),
         state,
     )
-    return state, Info(data.mean(squared_error(params, posterior)), all_finite(state.params))
+    probes = _probes(data)
+    return state, Info(probes.mean(squared_error(params, probes.layers)), all_finite(state.params))
 
 
 def anneal(progress: ArrayLike) -> Array:

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jhdbm.dbm.energies import dot
-from jhdbm.dbm.inference import MeanField, free_energy, mean_field
-from jhdbm.dbm.params import Params
+from jhdbm.dbm.inference import free_energy, mean_field
+from jhdbm.dbm.params import Layers, Params
 from jhdbm.dbm.units import Gaussian, PerRow
 from jhdbm.precision import full_precision
 
@@ -48,9 +48,9 @@ def pseudo_likelihood(
     return unit.size * jax.lax.map(conditional, chosen).mean(0)
 
 
-def squared_error(params: Params, posterior: MeanField) -> PerRow:
-    """`reconstruction_error` from a posterior that is already at hand."""
-    error = posterior.visible - params.units[0].mean(params.total_input(posterior.layers, 0))
+def squared_error(params: Params, layers: Layers) -> PerRow:
+    """`reconstruction_error` from mean-field layers that are already at hand."""
+    error = layers[0] - params.units[0].mean(params.total_input(layers, 0))
     return dot(error, error) / error.shape[-1]
 
 
@@ -58,7 +58,7 @@ def squared_error(params: Params, posterior: MeanField) -> PerRow:
 @full_precision
 def reconstruction_error(params: Params, v: Float[ArrayLike, "*batch visible"]) -> PerRow:
     """The mean squared difference between v and its mean given the inferred hidden layers."""
-    return squared_error(params, mean_field(params, v))
+    return squared_error(params, mean_field(params, v).layers)
 
 
 class Health(NamedTuple):

@@ -13,7 +13,6 @@ from scipy import sparse
 from jhdbm import checks
 
 MAX_TOKENS = 2**31 - 1
-_WIDEST_ROW = 32
 
 
 class Corpus(struct.PyTreeNode):
@@ -83,6 +82,12 @@ def checked_counts(counts: Any) -> sparse.csr_array:
     return matrix.astype(np.int32)
 
 
+def _width(lengths: np.ndarray) -> int:
+    """The width of row that costs least, where a row costs about as much as 4 more tokens."""
+    widths = np.unique(np.geomspace(1, max(min(lengths.max(), 1024), 1), 32).round().astype(int))
+    return int(min(widths, key=lambda w: (w + 4) * np.maximum(-(-lengths // w), 1).sum()))
+
+
 def from_counts(counts: Any, split: bool = True) -> Corpus:
     """An unlabelled corpus from dense or SciPy sparse ``[documents, words]`` counts.
 
@@ -91,7 +96,7 @@ def from_counts(counts: Any, split: bool = True) -> Corpus:
     matrix = checked_counts(counts)
     documents, vocabulary = matrix.shape
     lengths = matrix.sum(1)
-    width = int(max(min(lengths.mean(), _WIDEST_ROW) if split else lengths.max(), 1))
+    width = _width(lengths) if split else max(int(lengths.max()), 1)
     owners = np.repeat(np.arange(documents, dtype=np.int32), np.maximum(-(-lengths // width), 1))
     position = np.arange(len(owners)) - np.searchsorted(owners, owners)
     filled = np.arange(width) < (lengths[owners] - position * width)[:, None]

@@ -1,15 +1,22 @@
 """Drawing each token's topic: the inner loop of the Gibbs sampler."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jhdbm.random import FLOOR
 
-#: Token-topic pairs handled at once: few enough to stay in a CPU's cache.
-_CHUNK = 2**19
+#: Token-topic pairs handled at once: few enough to stay in a CPU's cache, or to fill a GPU.
+_CACHED, _AT_ONCE = 2**20, 2**28
+
+
+def _take(array: Array, index: Any) -> Array:
+    """Indexing without the fix-ups for negative or large indices, which cost as much again."""
+    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _search(masses: Float[Array, "*tokens n"], uniform: Float[Array, "*tokens"]) -> Array:
@@ -32,21 +39,34 @@ def draw_topics(
     The topics are cut into blocks. Choosing a block and then a topic in it needs two short
     running sums instead of one long one.
     """
-    count = len(topics)
-    size = 2 ** math.ceil(math.log2(count) / 2)
+    (count, vocabulary), (rows, width) = topics.shape, words.shape
+    # For rows this long, one product gives every word's block masses for less than gathering does.
+    by_product = vocabulary <= 8 * width
+    size = 2 ** (math.floor if by_product else math.ceil)(math.log2(count) / 2)
 
     def blocks(array: Array) -> Array:
         return jnp.pad(array, ((0, 0), (0, -count % size))).reshape(len(array), -1, size)
 
     by_word = blocks(jnp.maximum(topics, FLOOR).T)
+    by_block = by_word.transpose(1, 2, 0)
 
     def row(inputs: tuple[Array, Array, Array]) -> Array:
         theta, words, uniform = inputs
-        block = _search((theta * by_word[words]).sum(-1), uniform[0])
-        return block * size + _search(theta[block] * by_word[words, block], uniform[1])
+        if by_product:
+            masses = _take(
+                jnp.einsum("bs,bsk->bk", theta, by_block, precision="highest"), np.s_[:, words]
+            ).T
+        else:
+            masses = (theta * _take(by_word, words)).sum(-1)
+        block = _search(masses, uniform[0])
+        return block * size + _search(
+            _take(theta, block) * _take(by_word, (words, block)), uniform[1]
+        )
 
-    rows, width = words.shape
     uniform = jax.random.uniform(key, (rows, 2, width), topics.dtype)
-    chunk = max(_CHUNK // (width * count), 1)
-    drawn = jax.lax.map(row, (blocks(proportions), words, uniform), batch_size=chunk)
+    inputs, pairs = (blocks(proportions), jnp.maximum(words, 0), uniform), width * count
+    drawn = jax.lax.platform_dependent(
+        cpu=lambda: jax.lax.map(row, inputs, batch_size=max(_CACHED // pairs, 1)),
+        default=lambda: jax.lax.map(row, inputs, batch_size=max(_AT_ONCE // pairs, 1)),
+    )
     return jnp.where(words >= 0, jnp.minimum(drawn, count - 1), -1)

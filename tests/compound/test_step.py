@@ -1,5 +1,6 @@
 import itertools
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from scipy.special import expit
 import jhdbm
 from jhdbm import Batch, Phase, dbm, hdp, random, recipes
 from jhdbm.compound import BottomUp, Conditional, Likelihood, words
+from jhdbm.compound.state import blank_corpus, fresh
 from tests.compound import tiny
 from tests.compound.tiny import KEY, LABELS, RECIPE, X, same
 from tests.dbm.oracle import Oracle
@@ -144,3 +146,21 @@ def test_joint_words_follow_their_enumerated_target():
     found, _ = jax.lax.scan(sweep, jnp.zeros((20_000, 2), int), jax.random.split(KEY, (100, 2)))
     exact = np.array([mass(list(pair)) for pair in itertools.product(range(3), repeat=2)])
     assert_frequencies(np.bincount(found @ np.array([3, 1]), minlength=9), exact / exact.sum())
+
+
+def test_the_default_step_lowers_for_cuda_and_tpu():
+    recipe = recipes.characters(8, 2, hidden=(4,), words=4, draws=4, topics=4)
+    x = jhdbm.datasets.digits()[0][:8]
+    corpus, _ = blank_corpus(8, recipe).labelled(np.arange(8) // 2)
+    state = jax.eval_shape(partial(fresh, recipe=recipe), KEY, x, corpus)
+    leaves, structure = jax.tree.flatten(state)
+
+    def step(key, leaves, *batch):
+        state = jax.tree.unflatten(structure, leaves)
+        return jax.tree.leaves(jhdbm.train_step(key, state, Batch(*batch), recipe))
+
+    exported = jax.export.export(jax.jit(step), platforms=("cuda", "tpu"))(
+        KEY, leaves, x, np.arange(8), np.ones(8, bool)
+    )
+    assert exported.platforms == ("cuda", "tpu")
+    assert [a.shape for a in exported.out_avals[: len(leaves)]] == [a.shape for a in leaves]

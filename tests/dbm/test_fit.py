@@ -118,6 +118,13 @@ def test_every_row_is_used_once_an_epoch(rows):
     assert_array_equal(run.sample_weights, 2 * x)
 
 
+def test_mixed_precision_learns_as_well():
+    x = patterns()
+    full, mixed = (fit(x, UNITS, 100, method=dbm.Method(mixed=m)).params for m in (False, True))
+    assert not np.array_equal(full.weights[0], mixed.weights[0])
+    assert likelihood(mixed, x) > likelihood(full, x) - 0.1
+
+
 def test_sample_weights_set_the_distribution():
     x, weights = np.array([[0], [1]] * 5), np.array([1, 9] * 5)
     params = fit(

@@ -1,0 +1,163 @@
+"""jhdbm beside its peers, and beside its own parts. A peer that is not installed is left out."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
+
+import jax
+import numpy as np
+from sklearn.neural_network import BernoulliRBM
+
+import jhdbm
+from benchmarks.speed import operations, timing
+from benchmarks.speed.operations import LOWER, UPPER
+from benchmarks.speed.timing import KEY, Timing, bits, machine, repeated, timed
+from jhdbm import Bernoulli, Phase, compound, dbm, hdp, random, recipes
+
+#: A name, our timing, its multiply-adds, and the seconds that others take.
+Results = Iterator[tuple[str, Timing, float, dict[str, float]]]
+
+
+def _rbms_epoch(x: np.ndarray, sweeps: int) -> None:
+    import torch
+    from rbms.bernoulli_bernoulli.classes import BBRBM
+    from rbms.training.pcd import fit_batch_pcd
+
+    rbm = BBRBM(0.01 * torch.randn(784, 500), torch.zeros(784), torch.zeros(500))
+    chains, optimizer = rbm.init_chains(100), torch.optim.SGD(rbm.parameters(), 0.01, maximize=True)
+    for rows in torch.randperm(len(x)).split(100):
+        batch = torch.from_numpy(x)[rows], torch.ones(100)
+        chains, _ = fit_batch_pcd(batch, chains, rbm, sweeps, beta=1.0)
+        optimizer.step()
+
+
+def _learnergy_epoch(x: np.ndarray, sweeps: int) -> None:
+    import torch
+    from learnergy.models.bernoulli import RBM
+
+    data = torch.utils.data.TensorDataset(torch.from_numpy(x), torch.zeros(len(x)))
+    RBM(784, 500, sweeps).fit(data, batch_size=100, epochs=1)
+
+
+def rbm() -> Results:
+    x, units = bits(10_000), [Bernoulli(784), Bernoulli(500)]
+    for sweeps in (1, 10):
+        epochs = {"rbms": _rbms_epoch, "learnergy": _learnergy_epoch}
+        peers = {name: timed(f, x, sweeps).seconds for name, f in epochs.items() if find_spec(name)}
+        if sweeps == 1:
+            peers["scikit-learn"] = timed(
+                BernoulliRBM(500, batch_size=100, n_iter=1).fit, x
+            ).seconds
+        for mixed in (False, True):
+            method = dbm.Method(negative=dbm.Persistent(sweeps), mixed=mixed)
+            ours = timed(partial(dbm.fit, KEY, x, units, 1, method=method, progress=False))
+            name = f"RBM epoch, {sweeps} sweeps" + ", mixed" * mixed
+            yield name, ours, len(x) * (3 + 2 * sweeps) * LOWER, peers
+
+
+def gibbs() -> Results:
+    params, peers = machine(500), {}
+    start = dbm.start_chains(KEY, params, 100)
+    if find_spec("jaxbm"):
+        from jaxbm import RBM_chain
+
+        def chain(key: jax.Array, v: jax.Array, h: jax.Array) -> tuple:
+            return RBM_chain(
+                key, v, h, *params.weights, *params.biases, steps=50, spin=False, in_jit=True
+            )
+
+        peers["jaxbm"] = timed(
+            jax.vmap(chain), jax.random.split(KEY, 100), *start, pure=True
+        ).seconds
+    yield "50 Gibbs sweeps", timed(dbm.gibbs, KEY, params, start, 50), 100 * 100 * LOWER, peers
+
+
+def deep() -> Results:
+    params, x, updating, annealing = machine(500, 1000), bits(100), {}, {}
+    if find_spec("torch"):
+        import torch
+
+        from benchmarks.speed import baseline
+
+        for name, dtype in (("PyTorch", torch.float32), ("PyTorch, bfloat16", torch.bfloat16)):
+            peer = baseline.Machine(x, dtype)
+            updating[name] = timed(baseline.finished(peer.update, 10), per=10).seconds
+            annealing[name] = timed(baseline.finished(partial(peer.ais, 100), 1)).seconds
+        if baseline.DEVICE == "cuda":
+            replay = baseline.finished(baseline.graphed(baseline.Machine(x).update), 10)
+            updating["PyTorch, CUDA graph"] = timed(replay, per=10).seconds
+    for mixed in (False, True):
+        method = dbm.Method(dbm.Infer(10, 0.0), dbm.Persistent(5), mixed=mixed)
+        ours, products = operations.updates(params, method, x), operations.update_products(10, 5)
+        yield "DBM update" + ", mixed" * mixed, ours, 100 * products, updating
+    ours = timed(partial(dbm.ais, KEY, params, temperatures=101))
+    yield "AIS, 100 steps", ours, 100 * 200 * (LOWER + UPPER), annealing
+
+
+def sweep() -> Results:
+    peers = {}
+    if find_spec("tomotopy"):
+        import tomotopy
+
+        model = tomotopy.HDPModel(initial_k=50, alpha=1, gamma=1, seed=0)
+        model.optim_interval = 0
+        for row in timing.documents(2000)[0]:
+            model.add_doc(list(map(str, np.repeat(np.arange(1000), row))))
+        model.train(50, workers=2)
+        best = min(timed(partial(model.train, 8, workers=n), per=8).seconds for n in (1, 2))
+        peers[f"tomotopy, {model.live_k} topics"] = best
+    for slots, kernel in (
+        (128, hdp.Gibbs(redivide=0)),
+        (64, hdp.Gibbs(redivide=0)),
+        (128, hdp.Gibbs()),
+    ):
+        prior = hdp.Prior(slots)
+        run = repeated(partial(kernel.step, prior=prior), 8)
+        state = jax.jit(run)(timing.settled_chain(2000, prior))
+        name = f"HDP sweep, 1M tokens, {state.topic_words.any(1).sum()} of {slots} topics"
+        name += ", with topic moves" * bool(kernel.redivide)
+        yield name, timed(run, state, pure=True, per=8), 0, peers
+
+
+def step() -> Results:
+    """On an accelerator, at the paper's CIFAR size."""
+    units, words, draws = (
+        (500, 500, 100) if jax.default_backend() == "cpu" else (10_000, 10_000, 1000)
+    )
+    recipe = replace(
+        recipes.paper("binary", hidden=(units,), words=words, draws=draws),
+        phases=[Phase("both", 1, compound.Likelihood(), compound.BottomUp())],
+        infer=dbm.Infer(5, 0.0),
+    )
+    x, index = bits(4000), np.arange(100)
+    state = jhdbm.init(KEY, x, np.arange(4000) % 80, recipe)
+
+    def whole(key: jax.Array, state: jhdbm.State, v: jax.Array) -> jhdbm.State:
+        return jhdbm.train_step(key, state, jhdbm.Batch(v, index, index >= 0), recipe)[0]
+
+    def topics(key: jax.Array, chain: hdp.State, params: dbm.Params, v: jax.Array) -> hdp.State:
+        # Adding the chain's zero keeps the compiler from inferring once for all the steps.
+        top = recipe.infer(params, v + 0 * chain.sites["alpha1"]).means[-1]
+        new = random.categorical(random.fast_key(key), top, draws)
+        return recipe.kernel.step(key, chain, recipe.prior, index, index >= 0, lambda *_: new)
+
+    params, v = state.learner.params, x[:100]
+    parts = timed(repeated(topics, 20), state.chain, params, v, pure=True, per=20).seconds
+    parts += operations.updates(params, recipe.method, v, 20).seconds
+    products = 100 * (14 * 784 * units + 34 * units * words)
+    ours = timed(repeated(whole, 20), state, v, pure=True, per=20)
+    yield f"train_step, {units} units, K {words}, M {draws}", ours, products, {"its parts": parts}
+
+
+def score() -> Results:
+    x = bits(10_000, 28, 28)
+    model = jhdbm.init(KEY, x[:1000], np.arange(1000) // 10, recipes.characters()).model
+    ours, alone = (
+        timed(jhdbm.score, model, x[:100], np.arange(100), x),
+        timed(jhdbm.features, model, x),
+    )
+    yield "score, 10,000 queries by 100 classes", ours, 0, {"the feature pass": alone.seconds}
+
+
+GROUPS = {group.__name__: group for group in (rbm, gibbs, deep, sweep, step, score)}
