@@ -171,6 +171,7 @@ def report(runs: list[dict], extras: list[dict], shots: tuple, out: Path) -> Non
     for name, ranking in rankings.items():
         ginis = "  ".join(f"{e.mean:.3f} +/- {e.stderr:.3f}" for e in ranking.gini().values())
         new = " ".join(f"{e.mean:.3f}" for e in ranking.gini(among_new=True).values())
+        new = new.replace("nan", "-")
         lead = Estimate.of(2 * (rankings["default"].auroc[0] - ranking.auroc[0]))
         lead = f"{lead.mean:.4f} +/- {lead.stderr:.4f}"
         print(f"{name:<25}{ginis} | {ranking.auroc[0].mean():.3f} | {new} | {lead}")

@@ -1,3 +1,5 @@
+import os
+
 import hypothesis
 import jax
 import matplotlib
@@ -8,6 +10,8 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 # The models are tiny, so optimising their code would take far longer than running it.
 jax.config.update("jax_disable_most_optimizations", True)
+if jax.__version__.startswith("0.10."):  # Its older code generator compiles a third faster.
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jhdbm import dbm
 from jhdbm.compound.model import Model
-from jhdbm.compound.objectives import Learners, Lesson
+from jhdbm.compound.objectives import Learners, Lesson, rest
 from jhdbm.compound.predictive import Judge
 from jhdbm.compound.student import Lore
 from jhdbm.hdp.conjugate import normalised
@@ -62,9 +62,18 @@ class Supervised:
     def __call__(
         self, key: PRNGKeyArray, learners: Learners, lesson: Lesson, method: dbm.Method
     ) -> tuple[Learners, dbm.Info]:
-        model, joint, student = lesson.model(), learners.joint, learners.student
-        noise_key, key = jax.random.split(key)
         labels = jnp.where(lesson.mask, lesson.labels, -1)
+        return jax.lax.cond(
+            (labels >= 0).any(),
+            lambda: self._step(key, learners, lesson._replace(labels=labels), method),
+            lambda: rest(key, learners),
+        )
+
+    def _step(
+        self, key: PRNGKeyArray, learners: Learners, lesson: Lesson, method: dbm.Method
+    ) -> tuple[Learners, dbm.Info]:
+        model, labels, (joint, _, student) = lesson.model(), lesson.labels, learners
+        noise_key, key = jax.random.split(key)
         v = jnp.where(labels[:, None] >= 0, lesson.v, 0).reshape(-1, *model.visible_shape)
         for index, change in enumerate(self.augment):
             v = change(jax.random.fold_in(key, index), v, labels)
@@ -86,9 +95,8 @@ class Supervised:
             step, opt_state = optimizer.update(dbm_grads, joint.opt_state, joint.params)
             params = optax.apply_updates(joint.params, step).replace(units=joint.params.units)
             joint = joint._replace(params=params, opt_state=opt_state)
-        moved = learners._replace(joint=joint, student=student)
-        learners = optax.tree.where((labels >= 0).any(), moved, learners)
-        return learners, dbm.Info(error, all_finite((error, learners.student.lore)))
+        info = dbm.Info(error, all_finite((error, student.lore)))
+        return learners._replace(joint=joint, student=student), info
 
 
 @dataclass(frozen=True)

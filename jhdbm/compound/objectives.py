@@ -44,6 +44,11 @@ class Lesson(NamedTuple):
     model: Callable[[], Model]
 
 
+def rest(key: PRNGKeyArray, learners: Learners, *_: object) -> tuple[Learners, dbm.Info]:
+    """The objective that learns nothing."""
+    return learners, dbm.Info(jnp.zeros(()), jnp.array(True))
+
+
 @dataclass(frozen=True)
 class Greedy:
     """Train coupling `link` as an RBM on the layers below it, by `steps` of CD.

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jhdbm import dbm, hdp, random
-from jhdbm.compound.objectives import Learners, Lesson
+from jhdbm.compound.objectives import Learners, Lesson, rest
 from jhdbm.compound.recipe import Recipe
 from jhdbm.compound.state import State, phase_at
 from jhdbm.compound.words import Documents
@@ -71,10 +71,6 @@ def _open_phase(key: PRNGKeyArray, state: State, recipe: Recipe) -> hdp.State:
     return chain
 
 
-def _rest(key: PRNGKeyArray, learners: Learners, *_: Any) -> tuple[Learners, dbm.Info]:
-    return learners, dbm.Info(jnp.zeros(()), jnp.array(True))
-
-
 @partial(jax.jit, static_argnames="recipe")
 def train_step(key: PRNGKeyArray, state: State, batch: Batch, recipe: Recipe) -> tuple[State, Info]:
     """Redraw the batch's words, update the HDP, then update the DBM, as the present phase asks.
@@ -113,7 +109,7 @@ def train_step(key: PRNGKeyArray, state: State, batch: Batch, recipe: Recipe) ->
     method = recipe.method
     if (penalty := recipe.penalty) is not None:
         method = replace(method, penalty=lambda *args: state.penalty_weight * penalty(*args))
-    objectives = [each.objective or _rest for each in recipe.phases]
+    objectives = [each.objective or rest for each in recipe.phases]
     learners = Learners(state.learner, state.stack, state.student)
     (joint, stack, student), info = _call_current(
         phase, objectives, dbm_key, learners, lesson, method

@@ -10,9 +10,12 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 from jhdbm.compound.predictive import Tuning
 from jhdbm.compound.recipe import Recipe
 
+#: Takes no step, and hands on whatever state another optimiser made.
+_HOLD = optax.set_to_zero()
+
 
 class Lore(NamedTuple):
-    """The encoder's variables, the predictive's tuning, and the word logits that `Classify` fits."""
+    """The encoder's variables, the predictive's tuning, and the word logits of `Classify`."""
 
     encoder: PyTree
     tuning: Tuning
@@ -22,7 +25,7 @@ class Lore(NamedTuple):
 def _optimizer(recipe: Recipe, pace: ArrayLike, reader: float) -> optax.GradientTransformation:
     rates = {"scalar": 0.03, "topics": 0.003, "templates": 0.01}
     parts = {name: optax.adam(rate * jnp.asarray(pace), b2=0.99) for name, rate in rates.items()}
-    parts["encoder"] = recipe.encoder_optimizer(reader * pace)
+    parts["encoder"] = recipe.encoder_optimizer(reader * pace) if reader else _HOLD
     tuning = Tuning._make("topics" if name == "topics" else "scalar" for name in Tuning._fields)
     return optax.partition(parts, Lore("encoder", tuning, "templates"))  # type: ignore[arg-type]
 
@@ -48,7 +51,4 @@ class Student(NamedTuple):
     def update(self, grads: Lore, recipe: Recipe, pace: Array, reader: float) -> "Student":
         """One step at `pace` times the usual rates, and `reader` times that for the encoder."""
         step, opt_state = _optimizer(recipe, pace, reader).update(grads, self.opt_state, self.lore)
-        lore = jax.tree.map(jnp.add, self.lore, step)
-        if not reader:  # Saying so lets the compiler drop the encoder's optimiser.
-            lore = lore._replace(encoder=self.lore.encoder)
-        return Student(lore, opt_state)
+        return Student(jax.tree.map(jnp.add, self.lore, step), opt_state)

@@ -137,7 +137,7 @@ def read_bvh(path: str | os.PathLike) -> Motion:
     (_, *joints), (root_order, *orders) = bvh.joint_names, bvh.euler_orders
     angles = np.degrees(checks.numbers(bvh.joint_angles, str(path)))
     return Motion(
-        checks.numbers(bvh.root_pos, str(path)),
+        checks.numbers(bvh.root_pos, str(path)).copy(),
         Rotation.from_euler(root_order.upper(), angles[:, 0], degrees=True),
         angles[:, 1:].reshape(len(angles), -1),
         tuple(f"{j} r{a}" for j, order in zip(joints, orders, strict=True) for a in order.lower()),

@@ -62,7 +62,7 @@ def test_in_fine_tuning_the_hdp_changes_the_dbm():
 
 @pytest.mark.parametrize("phase", [0, 3, 4, 5])
 def test_masked_rows_change_nothing(phase):
-    state, mask = tiny.history()[phase], np.arange(32) < 20
+    state, mask = step(tiny.history()[phase])[0], np.arange(32) < 20  # Past any opening.
     junk = Batch(np.where(mask[:, None], BATCH.x, np.nan), np.where(mask, ROWS, 0), mask)
     assert same(step(state, junk)[0], step(state, BATCH._replace(mask=mask))[0])
     assert same(

@@ -125,6 +125,13 @@ def test_mixed_precision_learns_as_well():
     assert likelihood(mixed, x) > likelihood(full, x) - 0.1
 
 
+def test_a_memory_map_is_streamed_with_the_same_result(tmp_path, monkeypatch):
+    np.save(tmp_path / "x.npy", x := patterns())
+    start, mapped = dbm.init(KEY, UNITS, x), np.load(tmp_path / "x.npy", mmap_mode="r")
+    monkeypatch.setattr(loop, "STREAM_BYTES", x.nbytes // 2)
+    assert_same(fit(mapped, start, 2), fit(x, start, 2))
+
+
 def test_sample_weights_set_the_distribution():
     x, weights = np.array([[0], [1]] * 5), np.array([1, 9] * 5)
     params = fit(

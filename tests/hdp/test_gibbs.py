@@ -35,11 +35,12 @@ def test_geweke_catches_a_broken_sampler(monkeypatch):
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 40])
-def test_topics_follow_their_conditional(count):
+@pytest.mark.parametrize("unused", [0, 200_000])  # A large vocabulary takes the other route.
+def test_topics_follow_their_conditional(count, unused):
     rng = np.random.default_rng(count)
     theta, topics = rng.dirichlet(np.ones(count), 2), rng.dirichlet(np.ones(3), count)
     words = jnp.tile(jnp.array([[1], [2]]), 20_000).at[:, 0].set(-1)
-    drawn = draw_topics(KEY, jnp.asarray(theta), jnp.asarray(topics), words)
+    drawn = draw_topics(KEY, jnp.asarray(theta), jnp.pad(topics, [(0, 0), (0, unused)]), words)
     assert np.all(drawn[:, 0] == -1)
     for counts, weights in zip(random.histogram(drawn, count), theta * topics.T[1:], strict=True):
         assert_frequencies(counts, weights / weights.sum())
