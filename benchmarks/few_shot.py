@@ -117,7 +117,7 @@ def ranked(split: Split, methods: Methods, shots: tuple) -> dict:
 
 
 def competition(split: Split, model: jhdbm.Model) -> dict:
-    """Accuracies when every new class is added from two examples; and the tree against the truth."""
+    """Accuracies with every new class added from two examples, and the tree against the truth."""
     truth = [(split.superclasses or {}).get(name, "") for name in model.classes]
     tree = {"tree AMI": adjusted_mutual_info_score(truth, model.parents)} if any(truth) else {}
     two = split.new.thinned(2)
@@ -160,7 +160,7 @@ def cached(path: Path, compute: Callable[[], dict]) -> dict:
 
 
 def report(runs: list[dict], extras: list[dict], shots: tuple, out: Path) -> None:
-    """Pool the splits' classes. A control with several settings is given its best at one example."""
+    """Pool the splits' classes. A control with several settings gets its best at one example."""
     rankings = {}
     for name in runs[0]:
         settings = np.concatenate([run[name] for run in runs], -1)
@@ -171,7 +171,7 @@ def report(runs: list[dict], extras: list[dict], shots: tuple, out: Path) -> Non
     for name, ranking in rankings.items():
         ginis = "  ".join(f"{e.mean:.3f} +/- {e.stderr:.3f}" for e in ranking.gini().values())
         new = " ".join(f"{e.mean:.3f}" for e in ranking.gini(among_new=True).values())
-        new = new.replace("nan", "-")
+        new = new.replace("nan", "-")  # A split with one new class has no others.
         lead = Estimate.of(2 * (rankings["default"].auroc[0] - ranking.auroc[0]))
         lead = f"{lead.mean:.4f} +/- {lead.stderr:.4f}"
         print(f"{name:<25}{ginis} | {ranking.auroc[0].mean():.3f} | {new} | {lead}")

@@ -47,7 +47,7 @@ def steps_per_epoch(rows: int, batch_size: int) -> int:
 
 
 def sample(x: np.ndarray) -> np.ndarray:
-    """Rows to start a model's statistics from: all, or as many evenly spaced ones as are streamed."""
+    """Rows to start a model's statistics from: evenly spaced, within `STREAM_BYTES`."""
     return x[:: -(-x.nbytes // STREAM_BYTES)]
 
 

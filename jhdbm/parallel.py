@@ -7,6 +7,7 @@ replicated, and the compiler inserts the communication. The step itself does not
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
@@ -60,3 +61,10 @@ def shard(mesh: Mesh | None, state: PyTree) -> PyTree:
         return _place(mesh, leaf, any(name in jax.tree_util.keystr(path) for name in _BY_ROWS))
 
     return jax.tree.map_with_path(place, state)
+
+
+def gathered(array: Array) -> np.ndarray:
+    """The whole array on this host. If it spans hosts, every one of them must make the call."""
+    if getattr(array, "is_fully_addressable", True):
+        return np.asarray(array)
+    return np.asarray(multihost_utils.process_allgather(array, tiled=True))

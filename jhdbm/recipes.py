@@ -51,7 +51,7 @@ def compound(
     reading: Sequence[Phase] = (),
     jitter: Sequence[Callable] = (),
     *,
-    hidden: Sequence[int] = (256,),
+    hidden: Sequence[int] = (),
     words: int = 256,
     draws: int = 100,
     topics: int = 64,
@@ -63,19 +63,19 @@ def compound(
 
     Args:
         front_end, visible, encoder: as in `Recipe`.
-        reading: the phases that train the encoder. With none, the DBM is pretrained greedily.
+        reading: the phases that train the encoder.
         jitter: augmentation that keeps the class, for the episodes that tune the predictive.
-        hidden: the sizes of the binary layers.
+        hidden: the sizes of the binary layers. They need a `reading` phase with `rebuild`, or they
+            learn to ignore the words.
         words, draws: K and M of the multinomial layer above them.
         topics, superclasses: the HDP's slots. With no super-classes the tree is flat.
-        epochs: of the DBM's training given the words, and of any pretraining.
+        epochs: of the DBM's training given the words.
         effort: scales the length of every phase.
     """
     phases = (
         *reading,
         *_topics_then_tree(Encoded(), 15),
         Phase("episodes", 1, Episodes(tuple(jitter), reader=0.0), min_steps=500),
-        *_greedy(0 if reading else len(hidden), epochs),
         Phase("generation", epochs, Conditional(), rate=0.25, min_steps=600),
     )
     return Recipe(
@@ -108,13 +108,13 @@ def natural_images(size: int = 32, width: int = 32, **sizes: Any) -> Recipe:
     jitter = Jitter(shift=0.05, mirror=True)
     reading = Phase("reading", 10, Classify((jitter,), rebuild=1e-4), min_steps=400)
     front_end, encoder = frontends.Photos(size), encoders.ConvNet(width, pooled=True)
-    sizes = {"epochs": 2, **sizes}
+    sizes = {"hidden": (256,), "epochs": 2, **sizes}
     return compound(front_end, dbm.Gaussian, encoder, [reading], [jitter], **sizes)
 
 
 def motion(**sizes: Any) -> Recipe:
-    """For windows ``[n, frames, channels]`` of joint angles. The keywords are those of `compound`."""
-    sizes = {"hidden": (128,), "words": 512, "topics": 32, "superclasses": 16, **sizes}
+    """For windows ``[n, frames, channels]`` of joint angles. Keywords are those of `compound`."""
+    sizes = {"words": 512, "topics": 32, "superclasses": 16, **sizes}
     return compound(frontends.Windows(), dbm.standard_normal, encoders.Average(), **sizes)
 
 
@@ -149,8 +149,8 @@ def paper(
 ) -> Recipe:
     """The method of Salakhutdinov, Tenenbaum and Torralba: no encoder, and no episodes.
 
-    The DBM is pretrained and trained without labels, and the HDP is fitted to its top layer. A class
-    is scored by all M words under the shared topics.
+    The DBM is pretrained and trained without labels, and the HDP is fitted to its top layer.
+    A class is scored by all M words under the shared topics.
 
     Args:
         inputs: ``"characters"``, ``"natural_images"``, ``"motion"``, ``"vectors"``, or ``"binary"``

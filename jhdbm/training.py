@@ -38,7 +38,7 @@ def _require_same_run(resume: State, recipe: Recipe, corpus: hdp.Corpus, classes
     ):
         raise ValueError(
             f"The state to resume ({resume.rows} rows) was made from other inputs, labels or "
-            f"another recipe than these ({corpus.documents} rows). Repeat the first call's arguments."
+            f"another recipe than these ({corpus.documents} rows). Repeat the first call."
         )
 
 
@@ -122,7 +122,9 @@ def fit(
             bar.set_description(recipe.phases[infos.phase[-1]].name, refresh=False)
             bar.set_postfix_str(f"{infos.topics[-1]} topics", refresh=False)
             bar.update(len(infos.phase))
-            if checkpoint is not None and time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
+            # Hosts must save together, and their clocks would not agree on when.
+            due = time.monotonic() - saved > _SECONDS_BETWEEN_SAVES or jax.process_count() > 1
+            if checkpoint is not None and due:
                 storage.save(checkpoint, state)
                 saved = time.monotonic()
             if callback is not None and callback(state, infos):

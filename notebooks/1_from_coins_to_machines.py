@@ -16,7 +16,7 @@
 # ## Vectors
 #
 # A vector is a list of numbers. The dot product $w \cdot x = \sum_i w_i x_i$ is large when two
-# vectors point the same way. A matrix is a stack of vectors, and `@` takes every dot product at once.
+# vectors point the same way. A matrix is a stack of vectors, and `@` takes all the dot products.
 
 # %%
 import jax
@@ -72,7 +72,7 @@ print(line, "has gradient", jax.grad(lambda w: jnp.mean((X @ w - y) ** 2))(line)
 # ## The likelihood of a coin
 #
 # If a coin lands heads with probability $p$, a run with $h$ heads in $n$ flips has probability
-# $p^h (1 - p)^{n - h}$. Read as a function of $p$, that is the Bernoulli *likelihood*. Its logarithm
+# $p^h (1 - p)^{n - h}$. Read as a function of $p$, that is the Bernoulli *likelihood*. Its log
 # has slope $h / p - (n - h) / (1 - p)$, which is zero at $p = h / n$.
 
 # %%
@@ -157,7 +157,8 @@ print("network:", accuracy(network, start))
 # Finally, drop the labels and model the pixels $v$ themselves, with hidden coins $h$. Give each
 # joint state an *energy* $E = -v^\top W h - a \cdot v - b \cdot h$, and a probability in proportion
 # to $e^{-E}$. By Bayes' rule each hidden coin is then a logistic regression on the pixels, and each
-# pixel is one on the hidden coins. Flipping the two sets in turn (*Gibbs sampling*) draws from the model.
+# pixel is one on the hidden coins. Flipping the two sets in turn (*Gibbs sampling*) draws from
+# the model.
 #
 # Summing over $h$ gives $P(v) = e^{-F(v)} / Z$, with the *free energy*
 # $F(v) = -a \cdot v - \sum_j \log(1 + e^{(W^\top v + b)_j})$. The total $Z$ has $2^{64}$ terms, but
@@ -171,7 +172,7 @@ print("network:", accuracy(network, start))
 # %%
 def free_energy(params, v):
     W, a, b = params
-    return -v @ a - jax.nn.softplus(v @ W + b).sum(-1)
+    return -(v @ a) - jax.nn.softplus(v @ W + b).sum(-1)
 
 
 def gibbs(params, v, key, sweeps):

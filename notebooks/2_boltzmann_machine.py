@@ -35,8 +35,8 @@ plot.filters(right, params)
 # %% [markdown]
 # ## Energy
 #
-# $E(v, h_1, h_2) = -v^\top W_1 h_1 - h_1^\top W_2 h_2 - \sum_l b_l^\top s_l$. Likely states have low
-# energy, so a digit's hidden layers suit it better than those of another digit.
+# $E(v, h_1, h_2) = -v^\top W_1 h_1 - h_1^\top W_2 h_2 - \sum_l b_l^\top s_l$. Likely states have
+# low energy, so a digit's hidden layers suit it better than those of another digit.
 
 # %%
 posterior = dbm.mean_field(params, test)
@@ -78,8 +78,8 @@ plot.tiles(plt.subplots()[1], rows.reshape(4, 12, 8, 8))
 # %% [markdown]
 # ## How likely is the test set?
 #
-# Annealed importance sampling estimates $\log Z$, and its errors flatter the model. Reverse AIS errs
-# the other way. When they agree, the figure can be trusted.
+# Annealed importance sampling estimates $\log Z$, and its errors flatter the model. Reverse AIS
+# errs the other way. When they agree, the figure can be trusted.
 
 # %%
 temperatures = int(5000 * EFFORT)

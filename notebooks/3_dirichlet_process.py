@@ -44,8 +44,8 @@ for ax, alpha1 in zip(axes, (1.0, 100.0), strict=True):
 # We plant four topics of three words each. Two classes favour the first two topics, and two favour
 # the others. Documents stray from their class with `alpha1 = 10`.
 #
-# Both kernels run under NumPyro's `MCMC`. Gibbs samples each token's topic. NUTS sums the tokens out
-# and follows gradients: it is far slower, but it accepts any prior.
+# Both kernels run under NumPyro's `MCMC`. Gibbs samples each token's topic. NUTS sums the tokens
+# out and follows gradients: it is far slower, but it accepts any prior.
 
 # %%
 rng = np.random.default_rng(0)

@@ -75,8 +75,8 @@ plot.generated(plt.subplots()[1], jhdbm.visible(model, examples), draws)
 # %% [markdown]
 # ## Walking styles
 #
-# This part needs the CMU recordings in `$JHDBM_DATA`. It trains on nine styles, and learns the tenth
-# from a sixth of a second. The first half of each recording teaches, and the second half tests.
+# This part needs the CMU recordings in `$JHDBM_DATA`. It trains on nine styles, and learns the
+# tenth from a sixth of a second. The first half of each recording teaches, and the second tests.
 
 # %%
 if "JHDBM_DATA" in os.environ and Path(os.environ["JHDBM_DATA"], "cmu-mocap").is_dir():

@@ -117,7 +117,7 @@ print("alpha1:", mcmc.get_samples()["alpha1"].mean())
 # that should stay fixed goes in `frontends.Network` instead.
 
 # %%
-encoder = linen.Sequential([linen.Dense(64), linen.gelu])
+encoder = linen.Sequential((linen.Dense(64), linen.gelu))
 reading = jhdbm.Phase("reading", 10, compound.Episodes(tree=False), rate=0.1)
 recipe = recipes.compound(
     jhdbm.frontends.Identity(), Bernoulli, encoder, [reading], topics=16, effort=EFFORT

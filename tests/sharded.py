@@ -47,6 +47,5 @@ result = {
     "weights": np.asarray(state.learner.params.weights[0]).tolist(),
     "topic_words": np.asarray(state.chain.topic_words).tolist(),
 }
-if not host:
-    jhdbm.save(Path(out).with_suffix(""), state)
+jhdbm.save(Path(out).with_name("hosts") if host else Path(out).with_suffix(""), state)
 Path(out).write_text(json.dumps(result))

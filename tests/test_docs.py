@@ -3,10 +3,14 @@
 import re
 from pathlib import Path
 
+import jax
 import jupytext
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
+from PIL import Image
 
+import jhdbm
 from docs import reference
 from jhdbm import cli
 
@@ -35,6 +39,18 @@ def test_notebook_runs(path, capsys, monkeypatch):
     printed = capsys.readouterr().out
     assert printed
     assert not re.search(r"\bnan\b", printed)
+
+
+def test_teaching_a_saved_model_takes_five_lines(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    x = np.random.default_rng(0).integers(256, size=(4, 32, 32, 3), dtype=np.uint8)
+    recipe = jhdbm.recipes.natural_images(4, 2, hidden=(), words=16, topics=2, superclasses=0)
+    jhdbm.save("model", jhdbm.init(jax.random.key(0), x, list("aabb"), recipe).model)
+    for name in ("otter1", "otter2", "photo"):
+        Image.fromarray(x[0]).save(f"{name}.jpg")
+    (code,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/data.md").read_text(), re.DOTALL)
+    exec(code, {"jhdbm": jhdbm})
+    assert capsys.readouterr().out == "otter\n"
 
 
 def test_the_reference_matches_the_docstrings():

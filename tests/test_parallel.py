@@ -33,4 +33,6 @@ def test_four_devices_and_two_processes_match_one_device(tmp_path):
     for other in others:
         assert_allclose(other["weights"], one["weights"], atol=1e-4)
         assert_array_equal(other["topic_words"], one["topic_words"])
-    assert_array_equal(jhdbm.load(tmp_path / "four").chain.topic_words, one["topic_words"])
+    alone, *split = (jhdbm.load(tmp_path / name).chain for name in ("one", "four", "hosts"))
+    for chain in split:
+        assert_array_equal(chain.assignments, alone.assignments)

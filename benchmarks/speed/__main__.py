@@ -52,16 +52,12 @@ def main() -> None:
     args.out.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore", hdp.Full)
     device = f"{jax.devices()[0].device_kind}, JAX {jax.__version__}"
-    print(
-        f"{device}: {flops_per_second() / 1e9:.0f} GFLOP/s. All is float32 unless it says otherwise."
-    )
+    print(f"{device}: {flops_per_second() / 1e9:.0f} GFLOP/s. Precision is float32 unless named.")
     for group in args.only:
         for name, timing, products, others in races.GROUPS.get(group, list)():
             raced.append(record(name, timing, products, others=others))
             for other, seconds in others.items():
-                print(
-                    f"    {other}: {1e3 * seconds:.2f} ms, {seconds / timing.seconds:.2f} times ours"
-                )
+                print(f"    {other}: {1e3 * seconds:.2f} ms, {seconds / timing.seconds:.2f} x ours")
         for rows in SIZES if group in operations.GROUPS else ():
             for name, timing, products in operations.GROUPS[group](rows):
                 sized.append(

@@ -64,7 +64,15 @@ def gibbs() -> Results:
 
         def chain(key: jax.Array, v: jax.Array, h: jax.Array) -> tuple:
             return RBM_chain(
-                key, v, h, *params.weights, *params.biases, n_samples=None, steps=50, spin=False, in_jit=True
+                key,
+                v,
+                h,
+                *params.weights,
+                *params.biases,
+                n_samples=None,
+                steps=50,
+                spin=False,
+                in_jit=True,
             )
 
         peers["jaxbm"] = timed(

@@ -55,6 +55,9 @@ class Supervised:
     reader: float = 1.0
     rebuild: float = 0.0
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "augment", tuple(self.augment))
+
     def loss(self, model: Model, lore: Lore, counts: Array, labels: Array) -> Float[Array, ""]:
         """The cost of a batch's expected word counts. A label of -1 marks a row to ignore."""
         raise NotImplementedError

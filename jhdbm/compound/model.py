@@ -53,6 +53,12 @@ class Model(struct.PyTreeNode):
         return int(self.params.units[-1].peak)
 
     @property
+    def trained(self) -> int:
+        """How many of `classes` come from training. The rest were added."""
+        spare = self.recipe.prior.new_classes if "zeta" in self.tree.concentrations else 0
+        return len(self.tree.levels["classes"].mass) - spare
+
+    @property
     def parents(self) -> Int[np.ndarray, " classes"]:
         """Each class's likeliest super-class slot; -1 for an added class that starts its own."""
         empty = np.asarray(self.tree.homes.children) == 0

@@ -5,8 +5,8 @@ Take a class with topic weights :math:`\pi_c`, and k examples whose mean words a
 
 .. math:: p_c \propto \pi_c \phi + \kappa m_s + k \nu m_c.
 
-The last two terms are topics of the super-class's and the class's own, for what the shared topics do
-not explain. The paper has the first term alone.
+The last two terms are topics of the super-class's and the class's own, for what the shared topics
+do not explain. The paper has the first term alone.
 """
 
 import math

@@ -95,6 +95,13 @@ class Recipe:
         )
         for name in ("hidden", "phases"):
             object.__setattr__(self, name, tuple(getattr(self, name)))
+        try:
+            hash(self)
+        except TypeError as error:
+            raise TypeError(
+                "Expected every piece of a recipe to be hashable. Use tuples for lists, as in "
+                f"linen.Sequential((a, b)), and frozen dataclasses for classes. {error}"
+            ) from None
         if not self.hidden or not isinstance(self.hidden[-1], dbm.Multinomial):
             raise ValueError(
                 f"Expected the hidden layers to end in a Multinomial, got {self.hidden}. "

@@ -35,8 +35,8 @@ def _against_background(new: Judge, known: Judge, counts: Array) -> Array:
 
 @jax.jit
 @full_precision
-def _posterior(classes: Judge, odds: float, counts: Array) -> Array:
-    return jax.nn.softmax(jnp.hstack([classes(counts), classes.none(counts) + jnp.log(odds)]))
+def _posterior(classes: Judge, prior: Array, counts: Array) -> Array:
+    return jax.nn.softmax(jnp.hstack([classes(counts), classes.none(counts)]) + jnp.log(prior))
 
 
 def _samples(models: Sequence[Model]) -> Sequence[Model]:
@@ -95,21 +95,24 @@ def add_class(model: Model, examples: Any, name: Any) -> Model:
 
 
 def predict_proba(
-    model: Model | Sequence[Model], queries: Any, *, none: float | None = None
+    model: Model | Sequence[Model], queries: Any, *, none: float = 1.0, added: float = 2.0
 ) -> Float[Array, "queries classes+1"]:
     """The probability of each of ``model.classes``, known and added, and last of "none of these".
+
+    Each training class has the prior weight 1, however many examples it had.
 
     Args:
         model: a trained model; or several posterior samples to average.
         queries: raw inputs.
-        none: the prior probability of "none of these"; by default that of one class. The classes
-            share the rest equally, however many examples each had.
+        none: the prior weight of "none of these".
+        added: that of each added class. It is above 1 because the reader was trained on the other
+            classes, which makes them seem likelier than they are.
     """
     if not isinstance(model, Model):
-        return jnp.stack([predict_proba(m, queries, none=none) for m in _samples(model)]).mean(0)
-    if none is not None and not 0 <= none < 1:
-        raise ValueError(f"Expected none to be a probability below 1, got {none}.")
-    odds = 1.0 if none is None else len(model.classes) * none / (1 - none)
-    classes = _judge(model.predictive, model.roster)
-    weigh = partial(_posterior, classes, odds)
+        each = [predict_proba(one, queries, none=none, added=added) for one in _samples(model)]
+        return jnp.stack(each).mean(0)
+    if not (0 <= none < np.inf and 0 <= added < np.inf):
+        raise ValueError(f"Expected prior weights of 0 or more, got none={none}, added={added}.")
+    prior = np.append(np.where(np.arange(len(model.classes)) < model.trained, 1.0, added), none)
+    weigh = partial(_posterior, _judge(model.predictive, model.roster), prior)
     return jnp.asarray(in_chunks(weigh, np.asarray(features(model, queries, "queries"))))

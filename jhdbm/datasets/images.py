@@ -68,7 +68,7 @@ def read_images(
             raise
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
             raise ValueError(
-                f"Could not read {path} as an image ({error}). Save it as PNG or JPEG, or remove it."
+                f"Could not read {path} as an image ({error}). Save it as PNG, or remove it."
             ) from error
     return np.stack(images)
 

@@ -87,7 +87,7 @@ class Learner(NamedTuple):
 
 
 class Info(NamedTuple):
-    """The reconstruction error of 16 of the rows before a step, and whether its result is finite."""
+    """The reconstruction error of 16 rows before a step, and whether its result is finite."""
 
     error: Float[Array, ""]
     finite: Bool[Array, ""]

@@ -27,7 +27,7 @@ class Photos(FrontEnd):
     def check(self, x: np.ndarray) -> None:
         if x.ndim != 4 or x.shape[-1] != 3:
             raise ValueError(
-                f"Expected RGB images of shape [n, height, width, 3], got {x.shape}. Give one image "
+                f"Expected RGB images of shape [n, height, width, 3], got {x.shape}. Give one "
                 "as x[None], put the channels last, and drop any alpha channel."
             )
         if x.min() < 0 or x.max() > 255 or (x.dtype.kind == "f" and 0 < x.max() <= 1):

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jhdbm import parallel
 from jhdbm.compound.model import Model
 from jhdbm.compound.recipe import Recipe
 from jhdbm.compound.state import State, blank_corpus, fresh
@@ -60,7 +61,7 @@ def take_apart(item: Model | State) -> tuple[dict, dict[str, np.ndarray]]:
         partly, given, trained = corpus.partly_labelled, corpus.parents is not None, corpus.classes
     else:
         partly, given = "zeta" in item.tree.concentrations, "eta" not in item.tree.concentrations
-        trained = len(item.tree.levels["classes"].mass) - partly * item.recipe.prior.new_classes
+        trained = item.trained
     leaves, structure = jax.tree.flatten(item.fitted)
     typed = [jax.dtypes.issubdtype(jnp.result_type(leaf), jax.dtypes.prng_key) for leaf in leaves]
     header = {
@@ -87,7 +88,7 @@ def take_apart(item: Model | State) -> tuple[dict, dict[str, np.ndarray]]:
     arrays = _named(item.replace(fitted=None))
     for index, leaf in enumerate(leaves):
         arrays[f"fitted-{index}"] = jax.random.key_data(leaf) if typed[index] else leaf
-    arrays = {name: np.asarray(array) for name, array in arrays.items()}
+    arrays = {name: parallel.gathered(array) for name, array in arrays.items()}
     _require_match(_template(header, item.recipe), arrays)
     return header, arrays
 

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -27,7 +29,9 @@ def test_a_model_of_format_1_opens_whole():
     folder = Path(__file__).parent / "format_1"
     model, expected = jhdbm.load(folder), json.loads((folder / "expected.json").read_text())
     assert list(model.classes) == expected["classes"]
-    assert_allclose(jhdbm.predict_proba(model, expected["x"]), expected["chances"], atol=1e-3)
+    assert_allclose(
+        jhdbm.predict_proba(model, expected["x"], added=1), expected["chances"], atol=1e-3
+    )
 
 
 def test_an_interrupt_keeps_the_work_done(tmp_path):
@@ -119,3 +123,18 @@ def test_missing_newer_and_damaged_saves_are_explained(tmp_path):
     shutil.rmtree(tmp_path / "jhdbm_1/arrays")
     with pytest.raises(ValueError, match="damaged"):
         jhdbm.load(tmp_path)
+
+
+def test_a_process_killed_while_saving_leaves_the_save_before(tmp_path):
+    jhdbm.save(tmp_path, tiny.model())
+    script = """
+import os, sys, jhdbm
+from orbax.checkpoint import JsonCheckpointHandler
+model = jhdbm.load(sys.argv[1])
+JsonCheckpointHandler.async_save = lambda *args, **kwargs: os._exit(9)
+jhdbm.save(sys.argv[1], model.replace(classes=model.classes[::-1]))
+"""
+    assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == 9
+    assert same(jhdbm.load(tmp_path), tiny.model())
+    jhdbm.save(tmp_path, tiny.history()[0].model)
+    assert same(jhdbm.load(tmp_path), tiny.history()[0].model)

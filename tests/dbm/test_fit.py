@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import optax
@@ -170,3 +173,18 @@ def test_more_fits_do_not_compile_again(compilations):
     for key in keys:
         dbm.fit(key, x, UNITS, 2, progress=False)
     assert len(compilations) == before
+
+
+def test_another_process_with_other_logging_gets_the_same_result():
+    script = """
+import jax, numpy
+jax.config.update("jax_disable_most_optimizations", True)
+before = dict(jax.config.values)
+from jhdbm import Bernoulli, dbm
+assert all(jax.config.values[name] == value for name, value in before.items())
+fit = dbm.fit(jax.random.key(0), numpy.eye(12), [Bernoulli(12), Bernoulli(6)], callback=print)
+print(fit.params.weights[0].tolist())
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.count("dbm.Fit(Bernoulli(12) - Bernoulli(6)") == 10
+    assert printed.splitlines()[-1] == str(fit(np.eye(12), UNITS).params.weights[0].tolist())
