@@ -59,6 +59,7 @@ def _step(key: PRNGKeyArray, run: Run, batch: loop.Batch, method: Method) -> tup
     return run._replace(learner=state, step=run.step + 1), info
 
 
+@partial(jax.jit, static_argnames=("method", "batch_size"))
 def _start(
     key: PRNGKeyArray,
     params: Params,

@@ -12,7 +12,7 @@ from numpyro.distributions import Distribution
 from numpyro.infer.mcmc import MCMCKernel
 
 from jhdbm import checks
-from jhdbm.hdp import generative, gibbs, topic_moves
+from jhdbm.hdp import focus, generative, gibbs, topic_moves
 from jhdbm.hdp.corpus import Corpus
 from jhdbm.hdp.prior import CONCENTRATIONS, Prior, check_ids
 from jhdbm.hdp.state import State, starting_sites, unvisited
@@ -153,7 +153,10 @@ class Gibbs(Kernel):
         rewrite: gibbs.Rewrite | None = None,
     ) -> State:
         visit_key, coin_key, move_key, refresh_key, home_key = jax.random.split(fast_key(key), 5)
-        state = gibbs.visit(visit_key, state, prior, index, mask, rewrite)
+        if index is None and mask is None and rewrite is None:
+            state = focus.sweep(visit_key, state, prior)
+        else:
+            state = gibbs.visit(visit_key, state, prior, index, mask, rewrite)
         if index is None and self.redivide:
             move = partial(topic_moves.redivide, move_key, prior=prior)
             state = jax.lax.cond(

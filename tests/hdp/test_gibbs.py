@@ -10,7 +10,7 @@ from numpyro.infer import MCMC
 from scipy import special
 
 from jhdbm import hdp, random
-from jhdbm.hdp import conjugate, gibbs, seating
+from jhdbm.hdp import conjugate, focus, gibbs, seating
 from jhdbm.hdp.tokens import draw_topics
 from tests.hdp import geweke
 from tests.tolerance import assert_frequencies
@@ -25,6 +25,29 @@ def test_geweke_with_minibatches(form):
 
 def test_geweke_with_whole_sweeps_and_topic_moves():
     geweke.check(hdp.Gibbs(redivide=1.0), "learned")
+
+
+def test_geweke_with_sweeps_over_some_of_the_topics():
+    class Focused(hdp.Gibbs):
+        def step(self, key, state, prior, rewrite):
+            keys = jax.random.split(key, 3)
+            state = gibbs.visit(keys[0], state, prior, rewrite=rewrite)
+            state = focus._visit_some(keys[1], state, prior, count=2)
+            return state.replace(sites=gibbs.refresh(keys[2], state, prior, 0))
+
+    geweke.check(Focused(), "classes")
+
+
+def test_a_focused_sweep_keeps_its_totals_and_finds_the_topics():
+    topics = np.eye(3).repeat(5, 1) / 5
+    counts = np.random.default_rng(0).multinomial(200, topics[np.arange(90) % 3])
+    fit = hdp.fit(KEY, counts, max_topics=64, prior=hdp.Prior(gamma=0.1), progress=False)
+    state, words = fit.state, np.zeros((64, 15))
+    assert np.sort(state.sites["root"][0])[:32].sum() < focus._NEGLECTED
+    np.add.at(words, (state.assignments, state.corpus.words), state.assignments >= 0)
+    assert_array_equal(state.topic_words, words)
+    assert_array_equal(state.classes.tables[0], state.tables.sum(0))
+    assert fit.topic_weights[:3].sum() > 0.95
 
 
 def test_geweke_catches_a_broken_sampler(monkeypatch):
