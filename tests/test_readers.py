@@ -73,7 +73,7 @@ def folder(tmp_path_factory):
 def test_both_formats_give_one_motion(folder, frames, saved):
     lines = "".join(row(f[[0, 1, 2, 5, 4, 3, 6, 7, 8]]) + "\n" for f in frames)
     text = f"{BVH}Frames: {len(frames)}\nFrame Time: 0.008333\n{lines}"
-    first = datasets.read_bvh(write(folder, "a.bvh", text, saved))
+    first = datasets.read_bvh(write(folder, "a.BVH", text, saved))
     second = datasets.read_amc(
         write(folder, "a.amc", amc(frames), saved), write(folder, "a.asf", ASF, saved)
     )

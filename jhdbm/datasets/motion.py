@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -131,7 +133,9 @@ def read_bvh(path: str | os.PathLike) -> Motion:
     import pybvh  # Slow to import.
 
     try:
-        bvh = pybvh.read_bvh_file(Path(path), world_up="+y")
+        with tempfile.TemporaryDirectory() as folder:  # pybvh refuses names that end in .BVH.
+            copy = shutil.copyfile(path, Path(folder, "motion.bvh"))
+            bvh = pybvh.read_bvh_file(copy, world_up="+y")
     except (ValueError, LookupError) as error:
         raise ValueError(f"Expected {path} to be a BVH file in UTF-8, but: {error}") from error
     (_, *joints), (root_order, *orders) = bvh.joint_names, bvh.euler_orders

@@ -51,8 +51,7 @@ def draw_topics(
     by_block = by_word.transpose(1, 2, 0)
 
     def row(inputs: tuple[Array, Array, Array]) -> Array:
-        theta, words, key = inputs
-        uniform = jax.random.uniform(key, (2, width), topics.dtype)
+        theta, words, uniform = inputs
         if by_product:
             masses = _take(
                 jnp.einsum("bs,bsk->bk", theta, by_block, precision="highest"), np.s_[:, words]
@@ -64,8 +63,9 @@ def draw_topics(
             _take(theta, block) * _take(by_word, (words, block)), uniform[1]
         )
 
-    inputs = blocks(proportions), jnp.maximum(words, 0), jax.random.split(key, rows)
-    pairs = width * count
+    # Fused into what follows, the generator would run several times slower.
+    uniform = jax.lax.optimization_barrier(jax.random.uniform(key, (rows, 2, width), topics.dtype))
+    inputs, pairs = (blocks(proportions), jnp.maximum(words, 0), uniform), width * count
     drawn = jax.lax.platform_dependent(
         cpu=lambda: jax.lax.map(row, inputs, batch_size=max(_CACHED // pairs, 1)),
         default=lambda: jax.lax.map(row, inputs, batch_size=max(_AT_ONCE // pairs, 1)),
