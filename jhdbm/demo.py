@@ -24,21 +24,12 @@ class Problem(NamedTuple):
 
 
 def digits(effort: float = 1.0) -> Problem:
-    """Train on the digits 0 to 5, and tell 6, 7, 8 and 9 apart.
-
-    Six classes say little about what a class can be, so each turn and mirror image of a known
-    digit counts as a class of its own.
-    """
+    """Train on the digits 0 to 5, and tell 6, 7, 8 and 9 apart."""
     x, labels = datasets.digits()
     known = labels < 6
-    sample, names = x[known][:300], labels[known][:300]
-    views = [np.rot90(side, turn, (1, 2)) for side in (sample, sample.mT) for turn in range(4)]
-    classes = [f"{name}, view {view}" for view in range(len(views)) for name in names]
-    recipe = recipes.characters(
-        16, 16, hidden=(200,), words=128, draws=100, topics=32, effort=effort / 2
-    )
+    recipe = recipes.characters(16, 16, hidden=(200,), words=128, topics=32, effort=effort)
     tasks = list(evaluate.episodes(0, x[~known], labels[~known], count=300, ways=4))
-    return Problem(np.concatenate(views), np.array(classes), recipe, {"4-way, 300 tasks": tasks})
+    return Problem(x[known], labels[known], recipe, {"4-way, 300 tasks": tasks})
 
 
 def within_alphabets(drawings: datasets.Omniglot) -> list[datasets.Episode]:

@@ -129,7 +129,9 @@ class Ranking(NamedTuple):
                 self.gini().items(), self.auroc, self.gini(True).values(), strict=True
             )
         ]
-        return "\n".join(["examples  2 AUROC - 1      AUROC  among new classes", *rows])
+        return "\n".join(["examples  2 AUROC - 1      AUROC  among new classes", *rows]).replace(
+            "nan", "-"
+        )
 
 
 def _auroc(positives: np.ndarray, negatives: np.ndarray) -> float:

@@ -96,7 +96,7 @@ def characters(size: int = 28, width: int = 32, **sizes: Any) -> Recipe:
     keywords are those of `compound`.
     """
     jitter = Jitter(shear=0.1)
-    episodes = Episodes((Turns(), jitter), rebuild=0.004, tree=False)
+    episodes = Episodes((Turns(), jitter), rebuild=0.004, enough=500, tree=False)
     reading = Phase("reading", 24, episodes, min_steps=400)
     sizes = {"hidden": (500,), "draws": 200, "topics": 128, **sizes}
     front_end, encoder = frontends.Glyphs(size), encoders.ConvNet(width)
@@ -106,7 +106,7 @@ def characters(size: int = 28, width: int = 32, **sizes: Any) -> Recipe:
 def natural_images(size: int = 32, width: int = 32, **sizes: Any) -> Recipe:
     """For 8-bit RGB photographs ``[n, height, width, 3]``. The keywords are as for `characters`."""
     jitter = Jitter(shift=0.05, mirror=True)
-    reading = Phase("reading", 10, Classify((jitter,), rebuild=1e-4), min_steps=400)
+    reading = Phase("reading", 10, Classify((jitter,), rebuild=1e-4, enough=80), min_steps=400)
     front_end, encoder = frontends.Photos(size), encoders.ConvNet(width, pooled=True)
     sizes = {"hidden": (256,), "epochs": 2, **sizes}
     return compound(front_end, dbm.Gaussian, encoder, [reading], [jitter], **sizes)

@@ -9,7 +9,7 @@
 # %% [markdown]
 # # One-shot learning and generation
 #
-# The model trains on the digits 0 to 5, with their turns and mirror images as further classes.
+# The model trains on the digits 0 to 5. Six classes are few, so expect a modest result.
 
 # %%
 import os
@@ -61,7 +61,7 @@ plot.roc(right, sixes, truth == 6)
 # An added class competes with the known ones, and with "none of these".
 
 # %%
-taught = jhdbm.add_class(model, queries[truth == 6][:2], "six")
+taught = jhdbm.add_class(model, queries[truth == 6][:2], 6)
 chances = jhdbm.predict_proba(taught, queries[truth == 6][2:])
 print(f"other sixes: {chances[:, -2].mean():.2f} for six, {chances[:, -1].mean():.2f} for none")
 

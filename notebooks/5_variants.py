@@ -118,7 +118,7 @@ print("alpha1:", mcmc.get_samples()["alpha1"].mean())
 
 # %%
 encoder = linen.Sequential((linen.Dense(64), linen.gelu))
-reading = jhdbm.Phase("reading", 10, compound.Episodes(tree=False), rate=0.1)
+reading = jhdbm.Phase("reading", 10, compound.Episodes(rebuild=1.0, tree=False), min_steps=400)
 recipe = recipes.compound(
     jhdbm.frontends.Identity(), Bernoulli, encoder, [reading], topics=16, effort=EFFORT
 )

@@ -49,11 +49,14 @@ class Supervised:
         reader: the share of the learning rate for what reads the words. With 0 it is held fixed.
         rebuild: the weight of a generative term: minus the log probability of the input after one
             pass down the DBM from its words. It trains the DBM, and keeps the words informative.
+        enough: with fewer training classes than this, `rebuild` grows in proportion. Few classes
+            say little about what will set new ones apart.
     """
 
     augment: tuple[Callable, ...] = ()
     reader: float = 1.0
     rebuild: float = 0.0
+    enough: int = 1
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "augment", tuple(self.augment))
@@ -87,7 +90,8 @@ class Supervised:
             counts = trial.read(v) if self.reader else jax.lax.stop_gradient(trial.read(v))
             total = self.loss(trial, lore, counts, labels)
             if self.rebuild:
-                total += self.rebuild * _mean(_surprise(noise_key, params, counts, v), labels >= 0)
+                weight = self.rebuild * max(self.enough / model.trained, 1)
+                total += weight * _mean(_surprise(noise_key, params, counts, v), labels >= 0)
             return total
 
         error, (grads, dbm_grads) = jax.value_and_grad(loss, (0, 1))(student.lore, joint.params)

@@ -63,8 +63,7 @@ def draw_topics(
             _take(theta, block) * _take(by_word, (words, block)), uniform[1]
         )
 
-    # Fused into what follows, the generator would run several times slower.
-    uniform = jax.lax.optimization_barrier(jax.random.uniform(key, (rows, 2, width), topics.dtype))
+    uniform = jax.random.uniform(key, (rows, 2, width), topics.dtype)
     inputs, pairs = (blocks(proportions), jnp.maximum(words, 0), uniform), width * count
     drawn = jax.lax.platform_dependent(
         cpu=lambda: jax.lax.map(row, inputs, batch_size=max(_CACHED // pairs, 1)),

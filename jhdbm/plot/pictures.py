@@ -99,7 +99,7 @@ def tree(
         ax.text(-0.9, row - 0.05, str(sizes[home]), ha="center", va="bottom", fontsize="small")
         if names:
             listed = textwrap.fill(
-                ", ".join(str(model.classes[i]) for i in members), 45, max_lines=3
+                ", ".join(str(model.classes[i]) for i in members), 45, max_lines=2
             )
             ax.text(columns - 0.3, row, listed, va="center", fontsize="small", parse_math=False)
     tiles(ax, grid).set_xlim(-2.1, max(columns, 5) - 0.5 + 5 * names)
