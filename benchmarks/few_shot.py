@@ -186,6 +186,8 @@ def report(runs: list[dict], extras: list[dict], shots: tuple, out: Path) -> Non
     figure = Figure(figsize=(13, 6), layout="constrained")
     for ax, by_class in zip(figure.subplots(1, 2), (False, True), strict=True):
         plot.few_shot(ax, rankings, by_class)
+    figure.axes[0].get_legend().remove()
+    ax.get_legend().set(loc="upper left", bbox_to_anchor=(1, 1))
     figure.savefig(out / "curves.png")
 
 

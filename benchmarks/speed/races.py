@@ -26,6 +26,8 @@ def _rbms_epoch(x: np.ndarray, sweeps: int) -> None:
 
     rbm = BBRBM(0.01 * torch.randn(784, 500), torch.zeros(784), torch.zeros(500))
     chains, optimizer = rbm.init_chains(100), torch.optim.SGD(rbm.parameters(), 0.01, maximize=True)
+    for parameter in rbm.parameters():
+        parameter.grad = torch.zeros_like(parameter)
     for rows in torch.randperm(len(x)).split(100):
         batch = torch.from_numpy(x)[rows], torch.ones(100)
         chains, _ = fit_batch_pcd(batch, chains, rbm, sweeps, beta=1.0)
