@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jhdbm.random import FLOOR
+from jhdbm import random
 
 #: Token-topic pairs handled at once: few enough to stay in a CPU's cache, or to fill a GPU.
 _CACHED, _AT_ONCE = 2**20, 2**28
@@ -17,6 +17,12 @@ _CACHED, _AT_ONCE = 2**20, 2**28
 def _take(array: Array, index: Any) -> Array:
     """Indexing without the fix-ups for negative or large indices, which cost as much again."""
     return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _chunk(rows: int, most: int) -> int:
+    """Up to `most` rows, and if possible a divisor: a remainder is copied and compiled apart."""
+    most = max(min(most, rows), 1)
+    return next((size for size in range(most, most // 2, -1) if rows % size == 0), most)
 
 
 def _search(masses: Float[Array, "*tokens n"], uniform: Float[Array, "*tokens"]) -> Array:
@@ -47,7 +53,7 @@ def draw_topics(
     def blocks(array: Array) -> Array:
         return jnp.pad(array, ((0, 0), (0, -count % size))).reshape(len(array), -1, size)
 
-    by_word = blocks(jnp.maximum(topics, FLOOR).T)
+    by_word = blocks(jnp.maximum(topics, random.FLOOR).T)
     by_block = by_word.transpose(1, 2, 0)
 
     def row(inputs: tuple[Array, Array, Array]) -> Array:
@@ -63,10 +69,10 @@ def draw_topics(
             _take(theta, block) * _take(by_word, (words, block)), uniform[1]
         )
 
-    uniform = jax.random.uniform(key, (rows, 2, width), topics.dtype)
+    uniform = random.uniform(key, jnp.empty((rows, 2, width), topics.dtype))
     inputs, pairs = (blocks(proportions), jnp.maximum(words, 0), uniform), width * count
     drawn = jax.lax.platform_dependent(
-        cpu=lambda: jax.lax.map(row, inputs, batch_size=max(_CACHED // pairs, 1)),
-        default=lambda: jax.lax.map(row, inputs, batch_size=max(_AT_ONCE // pairs, 1)),
+        cpu=lambda: jax.lax.map(row, inputs, batch_size=_chunk(rows, _CACHED // pairs)),
+        default=lambda: jax.lax.map(row, inputs, batch_size=_chunk(rows, _AT_ONCE // pairs)),
     )
     return jnp.where(words >= 0, jnp.minimum(drawn, count - 1), -1)
