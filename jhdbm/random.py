@@ -23,7 +23,7 @@ def fast_key(key: PRNGKeyArray) -> PRNGKeyArray:
 
 
 def uniform(key: PRNGKeyArray, like: Array) -> Array:
-    """Draws from [0, 1) in the shape and type of `like`, for the millions that units and tokens take.
+    """Draws from [0, 1) in the shape and type of `like`, for units and tokens.
 
     JAX's generators cost as much as a layer's matrix product. This takes 64 bits from the key, and
     hashes them with each entry's position by two rounds of MurmurHash3's finaliser.

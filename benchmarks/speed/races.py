@@ -124,7 +124,7 @@ def sweep() -> Results:
     ):
         prior = hdp.Prior(slots)
         run = repeated(partial(kernel.step, prior=prior), 8)
-        state = jax.jit(run)(timing.settled_chain(2000, prior))
+        state = jax.jit(run)(timing.settled_chain(2000, prior))  # This call does the compiling.
         name = f"HDP sweep, 1M tokens, {state.topic_words.any(1).sum()} of {slots} topics"
         name += ", with topic moves" * bool(kernel.redivide)
         yield name, timed(run, state, pure=True, per=8), 0, peers

@@ -46,7 +46,7 @@ def timed(function: Callable, *args: object, pure: bool = False, per: int = 1) -
     call = functools.partial(function, *args)
     _once(call)
     first, times = time.perf_counter() - started, [_once(call)]
-    while len(times) < 25 and sum(times) < (0.3 if len(times) >= 3 else 3):
+    while len(times) < 25 and sum(times) < (1 if len(times) >= 7 else 3):
         times.append(_once(call))
     megabytes = megabytes or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     return Timing(np.median(times) / per, max(first - np.median(times), 0), megabytes)

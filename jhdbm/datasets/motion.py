@@ -87,34 +87,35 @@ def _skeleton(path: Path | zipfile.Path) -> tuple[dict[str, list[str]], str, boo
 
 def _acclaim(path: Path | zipfile.Path, skeleton: Path | zipfile.Path, rate: float) -> Motion:
     bones, axes, radians = _skeleton(skeleton)
-    frames: list[dict[str, list[float]]] = []
+    frames, values = 0, {bone: list[float]() for bone in bones}
     for number, (first, *rest) in _lines(path):
         if first.startswith(":"):
             radians = {":radians": True, ":degrees": False}.get(first, radians)
         elif first.isdecimal() and not rest:
-            frames.append({})
+            frames += 1
         else:
             try:
-                if first in frames[-1] or len(rest) != len(bones[first]):
+                values[first] += map(float, rest)
+                if not frames or not len(values[first]) == frames * len(rest) == frames * len(
+                    bones[first]
+                ):
                     raise ValueError
-                frames[-1][first] = list(map(float, rest))
-            except (LookupError, ValueError):
+            except (KeyError, ValueError):
                 raise ValueError(
-                    f"Expected line {number} of {path} to be a frame number, or a new bone of "
-                    f"{skeleton} and a number for each of its channels, got "
+                    f"Expected line {number} of {path} to be a frame number, or a bone of "
+                    f"{skeleton} with a number for each channel, once in every frame. Got "
                     f"{' '.join([first, *rest])[:60]!r}."
                 ) from None
-    for number, frame in enumerate(frames or [{}], 1):
-        if missing := sorted(bones.keys() - frame.keys()):
-            raise ValueError(f"Frame {number} of {path} lacks {missing}. Is the file cut short?")
+    if short := [bone for bone in bones if len(values[bone]) < max(frames, 1) * len(bones[bone])]:
+        raise ValueError(f"The last frame of {path} lacks {short}. Is the file cut short?")
     columns = {
-        f"{bone} {channel}": checks.numbers([frame[bone][i] for frame in frames], str(path))
+        f"{bone} {channel}": checks.numbers(values[bone][i :: len(channels)], str(path))
         for bone, channels in bones.items()
         for i, channel in enumerate(channels)
     }
     position = np.column_stack([columns.pop(f"root t{axis}") for axis in "xyz"])
     turns = np.column_stack([columns.pop(f"root r{axis}") for axis in axes])
-    angles = np.reshape(list(columns.values()), (-1, len(frames))).T
+    angles = np.reshape(list(columns.values()), (-1, frames)).T
     orientation = Rotation.from_euler(axes, turns, degrees=not radians)
     return Motion(
         position, orientation, np.degrees(angles) if radians else angles, tuple(columns), rate

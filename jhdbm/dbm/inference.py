@@ -54,6 +54,15 @@ def known_entries(params: Params, known: Bool[ArrayLike, "*batch sites"]) -> Arr
     return jnp.repeat(known, unit.width // unit.size, -1)
 
 
+@jax.custom_batching.custom_vmap
+def _any(flags: Array) -> Bool[Array, ""]:
+    """`any`, over vmapped axes too. A `cond` on a vmapped flag copies the weights for each row."""
+    return flags.any()
+
+
+_any.def_vmap(lambda size, batched, flags: (_any(flags), False))
+
+
 def _first_guess(params: Params, layers: Layers, free: Collection[int]) -> tuple[Layers, Layers]:
     """One pass upwards, each layer seeing the one above at rest, plus any learned correction."""
     means, inputs = list(layers), []
@@ -121,7 +130,7 @@ def mean_field(
         proposed, change = sweep(*current)
         moving = change > tolerance
         current = jax.tree.map(partial(jnp.where, moving[..., None]), proposed, current)
-        return current, passes + moving, moving.any()
+        return current, passes + moving, _any(moving)
 
     def body(carry: tuple, _: None) -> tuple[tuple, None]:
         # A scan that skips its remaining work, since `while_loop` has no reverse gradient.

@@ -93,3 +93,10 @@ def test_a_trained_recognition_network_starts_nearer():
 
     assert first_residual(params) == first_residual(oracle.params)
     assert first_residual(trained) < first_residual(trained.replace(recognition=None)) / 3
+
+
+def test_vmap_does_not_copy_the_weights_for_each_row():
+    params = dbm.init(jax.random.key(0), [dbm.Bernoulli(size) for size in (3, 11, 13)])
+    x, each = np.ones((7, 3)), jax.jit(jax.vmap(dbm.mean_field, (None, 0)))
+    assert "7x11x13" not in each.lower(params, x).as_text()
+    assert_allclose(each(params, x).means[1], dbm.mean_field(params, x).means[1], atol=1e-6)
