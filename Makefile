@@ -8,7 +8,7 @@ demo: $(VENV)/ready
 	$(BIN)/jhdbm demo
 
 test: $(VENV)/ready
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 2 --dist loadgroup --durations 15
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .

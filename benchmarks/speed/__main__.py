@@ -32,7 +32,7 @@ def picture(raced: list[dict], sized: list[dict]) -> Figure:
     ratios = {r["name"]: min(r["others"].values()) / r["seconds"] for r in raced if r["others"]}
     left.bar_label(left.barh(list(ratios), list(ratios.values())), fmt="%.2f")
     left.axvline(1, color="k", linewidth=1)
-    left.set(xlabel="time of the fastest other, over jhdbm's")
+    left.set(xmargin=0.1, xlabel="time of the fastest other, over jhdbm's")
     for rows in SIZES:
         times = {r["operation"]: 1e3 * r["seconds"] for r in sized if r["rows"] == rows}
         right.plot(list(times.values()), list(times), "o", label=f"size {rows}")

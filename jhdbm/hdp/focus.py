@@ -60,5 +60,5 @@ def sweep(key: PRNGKeyArray, state: State, prior: Prior) -> State:
     lightest = jnp.sort(state.sites["root"][0])
     enough = jnp.array([lightest[:-count].sum() < _NEGLECTED for count in counts]).sum()
     started = jnp.all((state.assignments >= 0) == (state.corpus.words >= 0))
-    visits = [gibbs.visit, *(partial(_visit_some, count=count) for count in counts)]
-    return jax.lax.switch(enough * started, [partial(f, prior=prior) for f in visits], key, state)
+    some = [partial(_visit_some, prior=prior, count=count) for count in counts]
+    return jax.lax.switch(enough * started, [partial(gibbs.visit, prior=prior), *some], key, state)
