@@ -62,7 +62,7 @@ def errors(model: jhdbm.Model, problem: Problem) -> dict[str, dict[str, evaluate
     }
 
 
-def picture(key: jax.Array, model: jhdbm.Model, problem: Problem, examples: np.ndarray) -> Figure:
+def picture(key: jax.Array, model: jhdbm.Model, examples: np.ndarray) -> Figure:
     """Features, topics, the tree, and what each example generates."""
     figure = Figure(figsize=(10, 10), layout="constrained")
     axes = figure.subplots(2, 2).ravel()
@@ -70,9 +70,7 @@ def picture(key: jax.Array, model: jhdbm.Model, problem: Problem, examples: np.n
     draws = [jhdbm.generate(k, model, x[None], 7) for k, x in zip(keys, examples, strict=True)]
     plot.filters(axes[0], model).set_title("Features of the first layer")
     plot.topics(axes[1], model).set_title("Most used topics")
-    known = jhdbm.visible(model, problem.x)
-    plot.tree(axes[2], model, x=known, labels=problem.labels)
-    axes[2].set_title("Learned super-classes, and how many classes each has")
+    plot.tree(axes[2], model).set_title("Learned super-classes, and how many classes each has")
     plot.generated(axes[3], jhdbm.visible(model, examples), np.array(draws))
     axes[3].set_title("One example of a new class, and what it generates")
     return figure
@@ -95,6 +93,6 @@ def run(problem: Problem, out: Path, seed: int = 0) -> jhdbm.Model:
             print(f"  {name:<28}{error}")
     tasks = next(iter(problem.tasks.values()))
     examples = np.array([task.examples[i % len(task.examples)] for i, task in enumerate(tasks[:8])])
-    picture(picture_key, model, problem, examples).savefig(out / "demo.png", dpi=100)
+    picture(picture_key, model, examples).savefig(out / "demo.png", dpi=100)
     print(f"\nWrote {out / 'demo.png'} and {out / 'model'}.")
     return model

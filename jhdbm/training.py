@@ -115,7 +115,8 @@ def fit(
         runs=loop.Runs(jnp.asarray(state.chain.corpus.labels), recipe.siblings),
         mesh=mesh,
     )
-    bar = tqdm(None, "compiling", steps, initial=int(state.step), unit="step", disable=not progress)
+    first = int(state.step)
+    bar = tqdm(None, "compiling", steps, initial=first, unit="step", disable=not progress)
     try:
         for advanced, infos in epochs:
             state = advanced.replace(classes=classes)
@@ -137,7 +138,7 @@ def fit(
         raise
     finally:
         bar.close()
-        if checkpoint is not None:
+        if checkpoint is not None and state.step > first:
             storage.save(checkpoint, state)
     model = state.model
     hdp.warn_if_full(model.tree)
