@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from jhdbm import checks, dbm, random
 from jhdbm.compound.model import Model, visible
 from jhdbm.compound.predictive import Predictive, Roster
-from jhdbm.compound.words import BottomUp, Documents
+from jhdbm.compound.words import BottomUp, Documents, Encoded
 from jhdbm.hdp.predictive import topic_counts
 from jhdbm.hdp.tokens import draw_topics
 
@@ -29,20 +29,21 @@ def _class_of(key: PRNGKeyArray, model: Model, v: Array, variety: float) -> Rost
     """The class of new inputs, whose words are sampled as they last were in training."""
     tree, recipe, expected = model.tree, model.recipe, model.read(v)
     sampler = next((phase.words for phase in reversed(recipe.phases) if phase.words), BottomUp())
+    sampler = Encoded(redraw=True) if isinstance(sampler, Encoded) else sampler
 
-    def sweep(carry: tuple[Array, Array], keys: PRNGKeyArray) -> tuple[tuple, Array]:
+    def sweep(carry: tuple[Array, Array], keys: PRNGKeyArray) -> tuple[tuple, tuple]:
         words, counts = carry
         theta = random.dirichlet(keys[0], tree.base + counts)
         documents = Documents(v.reshape(len(v), -1), words, theta @ tree.topics, lambda _: expected)
         words = sampler(keys[1], documents, model.params, recipe)
         topics = draw_topics(keys[2], theta, tree.topics, words)
         counts = random.histogram(topics, len(tree.topics)).astype(theta.dtype)
-        return (words, counts), counts
+        return (words, counts), (random.histogram(words, expected.shape[1]), counts)
 
     start = jnp.full((len(v), model.draws), -1, jnp.int32), topic_counts(tree, expected)
-    _, counts = jax.lax.scan(sweep, start, jax.random.split(key, (_WORD_SWEEPS, 3)))
-    topics, ids = counts[_WORD_SWEEPS // 2 :].mean(0), jnp.zeros(len(v), int)
-    return _cooled(model, variety).new_classes(expected, topics, ids, 1)
+    _, draws = jax.lax.scan(sweep, start, jax.random.split(key, (_WORD_SWEEPS, 3)))
+    words, topics = (each[_WORD_SWEEPS // 2 :].mean(0) for each in draws)
+    return _cooled(model, variety).new_classes(words, topics, jnp.zeros(len(v), int), 1)
 
 
 @partial(jax.jit, static_argnames=("count", "sweeps"))

@@ -122,10 +122,12 @@ def test_every_row_is_used_once_an_epoch(rows):
 
 
 def test_mixed_precision_learns_as_well():
-    x = patterns()
-    full, mixed = (fit(x, UNITS, 100, method=dbm.Method(mixed=m)).params for m in (False, True))
+    oracle = Oracle(next(iter(LAYOUTS)), strength=1.0)
+    train, x = np.split(oracle.draw(4000)[0], 2)
+    methods = dbm.Method(), dbm.Method(mixed=True)
+    full, mixed = (fit(train, oracle.units, 50, method=method).params for method in methods)
     assert not np.array_equal(full.weights[0], mixed.weights[0])
-    assert likelihood(mixed, x) > likelihood(full, x) - 0.1
+    assert likelihood(mixed, x) > likelihood(full, x) - 0.02
 
 
 def test_a_memory_map_is_streamed_with_the_same_result(tmp_path, monkeypatch):
