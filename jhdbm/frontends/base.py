@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax import linen, nnx
+from flax import linen
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree, Shaped
 
 Labels = Int[np.ndarray, " rows"]
@@ -50,18 +50,17 @@ class Network(FrontEnd):
         variables: those of a Linen module; drawn at random if left out.
     """
 
-    module: linen.Module | nnx.Module
+    module: Any
     variables: PyTree = None
 
     def fit(self, key: PRNGKeyArray, x: np.ndarray, labels: Labels) -> PyTree:
-        if isinstance(self.module, nnx.Module):
-            return jax.tree.leaves(nnx.state(self.module))
-        return self.variables or self.module.init(key, x[:1].astype(np.float32))
+        if isinstance(self.module, linen.Module):
+            return self.variables or self.module.init(key, x[:1].astype(np.float32))
+        return jax.tree.leaves(self.module)
 
     def __call__(self, fitted: PyTree, x: Array) -> Any:
-        if not isinstance(self.module, nnx.Module):
+        if isinstance(self.module, linen.Module):
             return self.module.apply(fitted, x.astype(float))
-        graph, state = nnx.split(self.module)
-        module: Any = nnx.merge(graph, jax.tree.unflatten(jax.tree.structure(state), fitted))
+        module = jax.tree.unflatten(jax.tree.structure(self.module), fitted)
         module.eval()
         return module(x.astype(float))
