@@ -33,7 +33,7 @@ RECIPE = replace(
         Phase(
             "tuning",
             20,
-            Together(Conditional(), Episodes(rebuild=0.25)),
+            Together(Conditional(), Episodes(rebuild=1.0)),
             Joint(),
             0.3,
             opening=hdp.cluster_classes,
