@@ -69,7 +69,7 @@ for name, kernel, length in (("Gibbs", hdp.Gibbs(), 4000), ("NUTS", hdp.NUTS(), 
 # as `alpha1`. Split R-hat should be near 1.
 
 # %%
-_, (trace, spread) = plt.subplots(1, 2, figsize=(10, 3))
+_, (trace, spread) = plt.subplots(1, 2, figsize=(10, 3), layout="constrained")
 for name, sites in draws.items():
     alpha1 = sites["alpha1"]
     trace.plot(np.linspace(0, 1, len(alpha1)), alpha1, linewidth=0.5)
@@ -93,6 +93,7 @@ for name, sites in draws.items():
 
 # %% [markdown]
 # For everyday use, `hdp.fit` runs one Gibbs chain and reports its topics and a typical tree.
+# It also chooses the number of topics, and on data this small it may merge some.
 
 # %%
 fit = hdp.fit(key, counts, labels, sweeps=int(400 * EFFORT), max_topics=12)
