@@ -16,6 +16,7 @@ from jhdbm.compound.model import Model
 from jhdbm.compound.objectives import Learners, Lesson, rest
 from jhdbm.compound.predictive import Judge
 from jhdbm.compound.student import Lore
+from jhdbm.dbm.energies import dot
 from jhdbm.hdp.conjugate import normalised
 from jhdbm.hdp.predictive import topic_counts
 from jhdbm.loop import all_finite
@@ -37,7 +38,7 @@ def _surprise(key: PRNGKeyArray, params: dbm.Params, counts: Array, v: Array) ->
     noise = jnp.sqrt(jax.lax.stop_gradient(counts)) * jax.random.normal(key, counts.shape)
     unit, x = params.units[0], params.total_input(dbm.descend(params, counts + noise), 0)
     v = v.reshape(len(v), -1)
-    return unit.log_normalizer(x) + unit.self_energy(v) - jnp.sum(x * unit.signal(v), -1)
+    return unit.log_normalizer(x) + unit.self_energy(v) - dot(x, unit.signal(v))
 
 
 @dataclass(frozen=True)
@@ -147,8 +148,8 @@ class Episodes(Supervised):
         predictive = model.predictive
 
         def one_shot(counts: Array, topics: Array, label: Array) -> Judge:
-            rest = predictive.without(label, model.roster)
-            return rest.judge(rest.new_classes(counts[None], topics[None], jnp.zeros(1, int), 1))
+            blind = predictive.without(label, model.roster)
+            return blind.judge(blind.new_classes(counts[None], topics[None], jnp.zeros(1, int), 1))
 
         each = jax.vmap(one_shot)(counts, topic_counts(predictive.tuned, counts), labels)
         judge = predictive.judge(model.roster)

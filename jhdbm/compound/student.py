@@ -10,9 +10,6 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 from jhdbm.compound.predictive import Tuning
 from jhdbm.compound.recipe import Recipe
 
-#: Takes no step, and hands on whatever state another optimiser made.
-_HOLD = optax.set_to_zero()
-
 
 class Lore(NamedTuple):
     """The encoder's variables, the predictive's tuning, and the word logits of `Classify`."""
@@ -25,7 +22,8 @@ class Lore(NamedTuple):
 def _optimizer(recipe: Recipe, pace: ArrayLike, reader: float) -> optax.GradientTransformation:
     rates = {"scalar": 0.03, "topics": 0.003, "templates": 0.01}
     parts = {name: optax.adam(rate * jnp.asarray(pace), b2=0.99) for name, rate in rates.items()}
-    parts["encoder"] = recipe.encoder_optimizer(reader * pace) if reader else _HOLD
+    # `set_to_zero` hands on whatever state the encoder's optimiser made.
+    parts["encoder"] = recipe.encoder_optimizer(reader * pace) if reader else optax.set_to_zero()
     tuning = Tuning._make("topics" if name == "topics" else "scalar" for name in Tuning._fields)
     return optax.partition(parts, Lore("encoder", tuning, "templates"))  # type: ignore[arg-type]
 

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jhdbm import dbm, random
 from jhdbm.compound.recipe import Recipe
+from jhdbm.dbm.energies import dot
 
 Words = Int[Array, "batch draws"]
 
@@ -102,7 +103,7 @@ def metropolis(
     x = params.total_input((*params.resting[:-1], counts), index)
 
     def log_likelihood(x: Array) -> Array:
-        return jnp.sum(x * unit.signal(below), -1) - unit.log_normalizer(x)
+        return dot(x, unit.signal(below)) - unit.log_normalizer(x)
 
     def offer(carry: tuple[Array, Array], token: tuple[Array, ...]) -> tuple[tuple, Array]:
         (x, present), (old, new, slack) = carry, token

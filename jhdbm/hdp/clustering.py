@@ -11,7 +11,7 @@ from jhdbm.hdp.prior import Prior, levels
 from jhdbm.hdp.state import State
 from jhdbm.hdp.summary import summarise
 
-_RESTARTS, _PASSES = 32, 10
+_RESTARTS, _PASSES = 32, 20
 
 
 def _k_means(
@@ -30,7 +30,7 @@ def _k_means(
         return jnp.where(movers, costs.argmin(1), homes)
 
     seeds = jax.random.choice(key, points, (count,), replace=False)
-    homes = jax.lax.fori_loop(0, 2 * _PASSES, improve, jnp.argmax(points @ seeds.T, 1))
+    homes = jax.lax.fori_loop(0, _PASSES, improve, jnp.argmax(points @ seeds.T, 1))
     members = jax.nn.one_hot(homes, count)
     explained = jnp.sum((members.T @ points) ** 2, 1) / jnp.maximum(members.sum(0), 1)
     return homes, explained.sum()
