@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Int, PRNGKeyArray, PyTree, Shaped
 
 from jhdbm import parallel
-from jhdbm.random import fast_key
+from jhdbm.keys import fast_key
 
 #: How much of a memory map is on the device at once.
 STREAM_BYTES = 2**27
@@ -68,7 +68,7 @@ class Runs(NamedTuple):
 def _shuffle(
     key: PRNGKeyArray, epoch: int, rows: int, batch_size: int, runs: Runs | None = None
 ) -> Int[Array, "steps size"]:
-    row_key, run_key = jax.random.split(fast_key(jax.random.fold_in(key, epoch)))
+    row_key, run_key = jax.random.split(jax.random.fold_in(key, epoch))
     order = jax.random.permutation(row_key, rows)
     if runs is not None:
         order = order[jnp.argsort(runs.labels[order])]
@@ -109,7 +109,7 @@ def run(
     batch_size: int,
 ) -> Any:
     """The state after whole epochs of `watch`, as one pure function with no checks."""
-    order_key, step_key = jax.random.split(key)
+    order_key, step_key = jax.random.split(fast_key(key))
 
     def body(state: Any, epoch: Array) -> tuple[Any, None]:
         order = _shuffle(order_key, epoch, len(x), batch_size)
@@ -146,9 +146,8 @@ def watch(
     Raises:
         Diverged: where ``info.finite`` is false.
     """
-    order_key, step_key = jax.random.split(key)
+    order_key, step_key = jax.random.split(fast_key(key))
     data = None if isinstance(x, np.memmap) else parallel.replicate(mesh, x)
-    step_key = step_key if mesh is None else parallel.key(step_key)
     scan = partial(_scan, step_key, step=step, settings=settings, mesh=mesh)
     state = parallel.shard(mesh, state)
     while (done := int(state.step)) < steps:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Array, PRNGKeyArray, PyTree
+from jaxtyping import Array, PyTree
 
 _AXIS = "rows"
 #: The fields of a training state whose first axis counts chains or documents.
@@ -25,13 +25,6 @@ _BY_ROWS = (
 def mesh() -> Mesh:
     """Every device of every host, along one axis."""
     return Mesh(np.array(jax.devices()), (_AXIS,))
-
-
-def key(key: PRNGKeyArray) -> PRNGKeyArray:
-    """Derive from any key a fast one that can be sharded, as Philox cannot be in JAX 0.10."""
-    if str(jax.random.key_impl(key)) == "threefry4x32":
-        return key
-    return jax.random.wrap_key_data(jax.random.bits(key, (4,), jnp.uint32), impl="threefry4x32")
 
 
 def _place(mesh: Mesh, array: Array, split: bool) -> Array:

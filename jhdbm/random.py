@@ -12,33 +12,6 @@ FLOOR = 1e-30
 _GATHER_FROM = 2**15
 
 
-def fast_key(key: PRNGKeyArray) -> PRNGKeyArray:
-    """Derive from any key one whose generator is several times faster than JAX's default.
-
-    That is Philox, which also compiles fastest. A ``threefry4x32`` key is as fast and is kept.
-    """
-    if str(jax.random.key_impl(key)) in ("philox4x32", "threefry4x32"):
-        return key
-    return jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl="philox4x32")
-
-
-def uniform(key: PRNGKeyArray, like: Array) -> Array:
-    """Draws from [0, 1) in the shape and type of `like`, for units and tokens.
-
-    JAX's generators cost as much as a layer's matrix product. This takes 64 bits from the key, and
-    hashes them with each entry's position by two rounds of MurmurHash3's finaliser.
-    """
-    if like.dtype != jnp.float32 or like.size >= 2**32:
-        return jax.random.uniform(key, like.shape, like.dtype)
-    x = jax.lax.iota(jnp.uint32, like.size).reshape(like.shape)
-    for word in jax.random.bits(key, (2,), jnp.uint32):
-        x += word
-        x = (x ^ (x >> 16)) * jnp.uint32(0x85EBCA6B)
-        x = (x ^ (x >> 13)) * jnp.uint32(0xC2B2AE35)
-        x ^= x >> 16
-    return (x >> 8).astype(jnp.int32).astype(like.dtype) * 2.0**-24
-
-
 def _until_done(
     key: PRNGKeyArray, attempt: Callable, state: tuple[Array, ...]
 ) -> tuple[Array, ...]:

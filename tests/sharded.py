@@ -35,7 +35,7 @@ x, labels = np.random.default_rng(0).random((20, 10)) < 0.3, np.arange(20) % 2
 
 
 def trained(mesh):
-    states, key = [], parallel.key(jax.random.key(0))
+    states, key = [], jax.random.key(0)
     jhdbm.fit(key, x, labels, recipe, mesh=mesh, callback=lambda s, _: states.append(s))
     return states[-1]
 

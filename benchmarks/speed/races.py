@@ -14,6 +14,7 @@ from benchmarks.speed import operations, timing
 from benchmarks.speed.operations import LOWER, UPPER
 from benchmarks.speed.timing import KEY, Timing, bits, machine, repeated, timed
 from jhdbm import Bernoulli, Phase, compound, dbm, hdp, random, recipes
+from jhdbm.keys import fast_key
 
 #: A name, our timing, its multiply-adds, and the seconds that others take.
 Results = Iterator[tuple[str, Timing, float, dict[str, float]]]
@@ -149,7 +150,7 @@ def step() -> Results:
     def topics(key: jax.Array, chain: hdp.State, params: dbm.Params, v: jax.Array) -> hdp.State:
         # Adding the chain's zero keeps the compiler from inferring once for all the steps.
         top = recipe.infer(params, v + 0 * chain.sites["alpha1"]).means[-1]
-        new = random.categorical(random.fast_key(key), top, draws)
+        new = random.categorical(fast_key(key), top, draws)
         return recipe.kernel.step(key, chain, recipe.prior, index, index >= 0, lambda *_: new)
 
     params, v = state.learner.params, x[:100]

@@ -13,6 +13,7 @@ from jhdbm.compound.predictive import Predictive, Roster
 from jhdbm.compound.words import BottomUp, Documents, Encoded
 from jhdbm.hdp.predictive import topic_counts
 from jhdbm.hdp.tokens import draw_topics
+from jhdbm.keys import fast_key
 
 #: Sweeps over the words of an example. The second half of them is averaged.
 _WORD_SWEEPS = 100
@@ -100,7 +101,7 @@ def generate(
         raise ValueError(f"Expected variety and beta to be above 0, got {variety} and {beta}.")
     if (examples is None) == (label is None):
         raise ValueError("Expected either examples of a new class or label= of a known one.")
-    example_key, key = jax.random.split(random.fast_key(key))
+    example_key, key = jax.random.split(fast_key(key))
     if examples is not None:
         one = _class_of(example_key, model, visible(model, examples, "examples"), variety)
     elif label in model.classes:

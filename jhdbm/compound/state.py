@@ -15,7 +15,7 @@ from jhdbm.compound.model import Model, checked_inputs, transform
 from jhdbm.compound.predictive import Predictive, known_classes
 from jhdbm.compound.recipe import Recipe
 from jhdbm.compound.student import Student
-from jhdbm.random import fast_key
+from jhdbm.keys import fast_key
 
 
 class State(struct.PyTreeNode):

@@ -14,6 +14,7 @@ from jhdbm.compound.objectives import Learners, Lesson, rest
 from jhdbm.compound.recipe import Recipe
 from jhdbm.compound.state import State, phase_at
 from jhdbm.compound.words import Documents
+from jhdbm.keys import fast_key
 from jhdbm.loop import Batch
 
 
@@ -85,7 +86,7 @@ def train_step(key: PRNGKeyArray, state: State, batch: Batch, recipe: Recipe) ->
             f"index {batch.index.shape} and mask {batch.mask.shape}."
         )
     batch = batch._replace(mask=batch.mask.astype(bool) & (batch.index < state.rows))
-    keys = jax.random.split(random.fast_key(jax.random.fold_in(key, state.step)), 3)
+    keys = jax.random.split(jax.random.fold_in(fast_key(key), state.step), 3)
     opening_key, hdp_key, dbm_key = keys
     boundaries = recipe.boundaries(state.rows)
     phase = phase_at(state.step, boundaries)

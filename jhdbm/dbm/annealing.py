@@ -17,8 +17,8 @@ from jhdbm.dbm.energies import dot
 from jhdbm.dbm.inference import free_energy, mean_field
 from jhdbm.dbm.params import Layers, Params
 from jhdbm.dbm.units import Layer
+from jhdbm.keys import fast_key
 from jhdbm.precision import full_precision
-from jhdbm.random import fast_key
 
 
 class Partition(NamedTuple):

@@ -11,7 +11,7 @@ from jaxtyping import ArrayLike, Bool, Float, PRNGKeyArray, PyTree
 from jhdbm import checks
 from jhdbm.dbm.inference import known_entries
 from jhdbm.dbm.params import Layers, Params
-from jhdbm.random import fast_key
+from jhdbm.keys import fast_key
 
 
 def layer_indices(params: Params, clamp: Sequence[int]) -> set[int]:

@@ -136,7 +136,7 @@ class Bernoulli(_Sites):
         return jax.nn.softplus(x).sum(-1)
 
     def sample(self, key: PRNGKeyArray, x: Layer) -> Layer:
-        return (random.uniform(key, x) < self.mean(x)).astype(x.dtype)
+        return jax.random.bernoulli(key, self.mean(x)).astype(x.dtype)
 
     def mean(self, x: Layer) -> Layer:
         return jax.nn.sigmoid(x)
@@ -160,7 +160,7 @@ class Spin(_Sites):
         return jnp.logaddexp(x, -x).sum(-1)
 
     def sample(self, key: PRNGKeyArray, x: Layer) -> Layer:
-        return 2 * (random.uniform(key, x) < jax.nn.sigmoid(2 * x)).astype(x.dtype) - 1
+        return 2 * jax.random.bernoulli(key, jax.nn.sigmoid(2 * x)).astype(x.dtype) - 1
 
     def mean(self, x: Layer) -> Layer:
         return jnp.tanh(x)

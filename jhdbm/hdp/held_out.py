@@ -14,6 +14,7 @@ from jhdbm.hdp.conjugate import normalised
 from jhdbm.hdp.corpus import Corpus, checked_counts, from_counts
 from jhdbm.hdp.summary import Summary
 from jhdbm.hdp.tokens import draw_topics
+from jhdbm.keys import fast_key
 
 SWEEPS = 100
 
@@ -36,7 +37,7 @@ def _proportions(
 
     def sweep(turn: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         counts, total = carry
-        theta_key, topic_key = jax.random.split(jax.random.fold_in(random.fast_key(key), turn))
+        theta_key, topic_key = jax.random.split(jax.random.fold_in(fast_key(key), turn))
         # The first sweep offers every topic, whatever its prior weight.
         theta = jnp.where(turn, random.dirichlet(theta_key, base + counts), base)
         drawn = draw_topics(topic_key, corpus.by_row(theta), topics, corpus.words)

@@ -16,7 +16,7 @@ from jhdbm.hdp import focus, generative, gibbs, topic_moves
 from jhdbm.hdp.corpus import Corpus
 from jhdbm.hdp.prior import CONCENTRATIONS, Prior, check_ids
 from jhdbm.hdp.state import State, starting_sites, unvisited
-from jhdbm.random import fast_key
+from jhdbm.keys import fast_key
 
 
 class Chain(NamedTuple):

@@ -69,7 +69,7 @@ def draw_topics(
             _take(theta, block) * _take(by_word, (words, block)), uniform[1]
         )
 
-    uniform = random.uniform(key, jnp.empty((rows, 2, width), topics.dtype))
+    uniform = jax.random.uniform(key, (rows, 2, width), topics.dtype)
     inputs, pairs = (blocks(proportions), jnp.maximum(words, 0), uniform), width * count
     drawn = jax.lax.platform_dependent(
         cpu=lambda: jax.lax.map(row, inputs, batch_size=_chunk(rows, _CACHED // pairs)),

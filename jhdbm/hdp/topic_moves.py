@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jhdbm.hdp.conjugate import log_evidence, log_rising, normalised
 from jhdbm.hdp.prior import Prior, base_of, levels
 from jhdbm.hdp.state import State, count_tokens, recount
-from jhdbm.random import FLOOR, histogram, log_gamma, uniform
+from jhdbm.random import FLOOR, histogram, log_gamma
 
 
 def _word_evidence(topic_words: Array, state: State) -> Array:
@@ -78,7 +78,7 @@ def redivide(key: PRNGKeyArray, state: State, prior: Prior) -> State:
         if level.name != "documents":
             sites[level.name] = share * (sites[level.name] + sites[level.name][:, partner])
     chance = jnp.take_along_axis(corpus.by_row(share), old, 1)
-    stay = uniform(token_key, chance) < chance
+    stay = jax.random.bernoulli(token_key, chance)
     new = jnp.where(stay | (old < 0), old, partner[old])
 
     def evidence(assignments: Array) -> Array:

@@ -11,6 +11,7 @@ from numpyro import handlers
 from jhdbm import hdp, random
 from jhdbm.hdp.prior import CONCENTRATIONS
 from jhdbm.hdp.state import complete
+from jhdbm.keys import fast_key
 from tests.tolerance import assert_mean
 
 WORDS = jnp.zeros((6, 4), jnp.int32).at[0, 2:].set(-1)
@@ -101,7 +102,7 @@ def check(kernel, form, *, batch=None, chains=4000, steps=20):
         )
 
     before, after = jax.jit(lambda keys: jax.lax.map(chain, keys))(
-        jax.random.split(random.fast_key(jax.random.key(0)), chains)
+        jax.random.split(fast_key(jax.random.key(0)), chains)
     )
     assert_mean(after - before, 0)
     assert jnp.all(jnp.mean(after[:, 0] != before[:, 0]) > 0.9), "the chains did not move"

@@ -12,6 +12,7 @@ from scipy import special
 from jhdbm import hdp, random
 from jhdbm.hdp import conjugate, focus, gibbs, seating
 from jhdbm.hdp.tokens import draw_topics
+from jhdbm.keys import fast_key
 from tests.hdp import geweke
 from tests.tolerance import assert_frequencies
 
@@ -92,7 +93,7 @@ def test_each_tree_move_alone_reaches_the_enumerated_posterior(move):
     def chain(key):
         return jax.lax.scan(step, jnp.zeros(4, jnp.int32), jax.random.split(key, 150))[0]
 
-    found = jax.jit(jax.vmap(chain))(jax.random.split(random.fast_key(KEY), 5000))
+    found = jax.jit(jax.vmap(chain))(jax.random.split(fast_key(KEY), 5000))
     exact = special.softmax([log_mass(list(p)) for p in itertools.product(range(3), repeat=4)])
     assert_frequencies(np.bincount(found @ 3 ** np.arange(3, -1, -1), minlength=81), exact)
 
