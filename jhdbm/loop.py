@@ -46,7 +46,7 @@ def steps_per_epoch(rows: int, batch_size: int) -> int:
     return -(-rows // batch_size)
 
 
-def sample(x: np.ndarray) -> np.ndarray:
+def sample(x: np.ndarray | Array) -> np.ndarray | Array:
     """Rows to start a model's statistics from: evenly spaced, within `STREAM_BYTES`."""
     return x[:: -(-x.nbytes // STREAM_BYTES)]
 
@@ -118,7 +118,7 @@ def run(
     return jax.lax.scan(body, state, jnp.arange(epochs))[0]
 
 
-def _portions(x: np.ndarray, order: np.ndarray) -> Iterator[tuple[np.ndarray, tuple]]:
+def _portions(x: Any, order: np.ndarray) -> Iterator[tuple[np.ndarray, tuple]]:
     """A memory map's rows for these batches, a bounded number at a time, as `_scan` takes them."""
     steps = max(STREAM_BYTES // (x[0].nbytes * order.shape[1]), 1)
     for part in np.split(order, range(steps, len(order), steps)):
@@ -129,7 +129,7 @@ def watch(
     key: PRNGKeyArray,
     step: Callable,
     state: Any,
-    x: np.ndarray,
+    x: np.ndarray | Array,
     settings: Hashable,
     *,
     steps: int,

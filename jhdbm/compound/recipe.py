@@ -85,7 +85,7 @@ class Recipe:
     centre: bool = True
     trust: float | None = dbm.Method.trust
     balance: float = dbm.Method.balance
-    mixed: bool = False
+    mixed: bool | None = None
     batch_size: int = 100
     siblings: int = 4
 

@@ -30,10 +30,6 @@ class Coupling:
         below = jax.ShapeDtypeStruct((*above.shape[:-1], width), above.dtype)
         return jax.linear_transpose(lambda below: self.up(weight, below), below)(above)[0]
 
-    def rounded(self) -> "Coupling":
-        """A quicker, less exact version for `Method.mixed`, if there is one."""
-        return self
-
 
 @dataclass(frozen=True)
 class Dense(Coupling):
@@ -44,19 +40,6 @@ class Dense(Coupling):
 
     def up(self, weight: Array, below: Array) -> Array:
         return jnp.matmul(below, weight)
-
-    def rounded(self) -> Coupling:
-        return _RoundedDense()
-
-
-@dataclass(frozen=True)
-class _RoundedDense(Dense):
-    def up(self, weight: Array, below: Array) -> Array:
-        operands = below.astype(jnp.bfloat16), weight.astype(jnp.bfloat16)
-        return jnp.matmul(*operands, preferred_element_type=below.dtype)
-
-    def down(self, weight: Array, above: Array, width: int) -> Array:
-        return self.up(weight.T, above)
 
 
 @dataclass(frozen=True)

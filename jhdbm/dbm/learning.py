@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 from jhdbm.dbm.energies import joint_energy
 from jhdbm.dbm.inference import MeanField, mean_field
 from jhdbm.dbm.metrics import squared_error
+from jhdbm.dbm.mixed import rounded
 from jhdbm.dbm.negative import Cases, Negative, Persistent
 from jhdbm.dbm.optimizers import adam, centred
 from jhdbm.dbm.params import Layers, Params
@@ -29,7 +30,7 @@ Optimizer: TypeAlias = (
 
 _OFFSET_RATE = 0.02
 #: The rows on which a step's reach and the reconstruction error are measured.
-_PROBES = 16
+_PROBES = 8
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ class Method:
         balance: the cost of a `Sparsity` pull towards equal use of the words of a deep model's
             multinomial top layer. Mean field otherwise tends to settle every input on one word.
         mixed: whether mean field and the chains multiply dense weights in bfloat16. Sums, gradients
-            and the weights themselves stay in full precision.
+            and the weights themselves stay in full precision. With None they do where it is faster:
+            for large float32 layers on a CPU with bfloat16 instructions.
     """
 
     infer: Callable[..., MeanField] = Infer()
@@ -68,7 +70,7 @@ class Method:
     centre: bool = True
     trust: float | None = 0.1
     balance: float = 0.5
-    mixed: bool = False
+    mixed: bool | None = None
 
     def transformation(self, rate: ArrayLike) -> optax.GradientTransformation:
         """The optimiser at this learning rate."""
@@ -87,7 +89,7 @@ class Learner(NamedTuple):
 
 
 class Info(NamedTuple):
-    """The reconstruction error of 16 rows before a step, and whether its result is finite."""
+    """The reconstruction error of 8 rows before a step, and whether its result is finite."""
 
     error: Float[Array, ""]
     finite: Bool[Array, ""]
@@ -128,7 +130,7 @@ def _probes(cases: Cases) -> Cases:
     """A few of the cases, for measurements that need not cost a whole matrix product."""
     rows = jnp.argsort(cases.weights == 0)[:_PROBES]
     layers, weights = jax.tree.map(lambda each: each[rows], cases)
-    return Cases(layers, weights / jnp.where(weights.any(), weights.sum(), 1))
+    return Cases(layers, weights / weights.sum())
 
 
 def _reach(params: Params, step: Params, cases: Cases) -> Float[Array, ""]:
@@ -136,6 +138,15 @@ def _reach(params: Params, step: Params, cases: Cases) -> Float[Array, ""]:
     cases, change = _probes(cases), params.replace(weights=step.weights, biases=step.biases)
     shifts = (change.total_input(cases.layers, index) for index in range(len(cases.layers)))
     return jnp.sqrt(jnp.stack([cases.mean(jnp.mean(shift**2, -1)) for shift in shifts]).max())
+
+
+def _moved(params: Params, step: Params, data: Cases) -> Params:
+    """`params` after the step, with offsets a little nearer the data's means."""
+    moved, means = optax.apply_updates(params, step), tuple(map(data.mean, data.layers))
+    return moved.replace(
+        units=tuple(old.updated(new) for old, new in zip(params.units, moved.units, strict=True)),
+        offsets=optax.incremental_update(means, params.resting, _OFFSET_RATE),
+    )
 
 
 def update(
@@ -162,40 +173,32 @@ def update(
             their ratio, without which small batches would discount heavy rows.
         top: each row's top layer, to learn the conditional DBM; clamp the negative phase to it.
     """
-    params = state.params
-    v, rate = params.as_layer(0, v), default_rate(params) if rate is None else rate
+    v, rate = state.params.as_layer(0, v), default_rate(state.params) if rate is None else rate
     weights = jnp.ones(len(v), v.dtype) if weights is None else jnp.asarray(weights, v.dtype)
-    quick = params
-    if method.mixed:
-        quick = params.replace(couplings=tuple(each.rounded() for each in params.couplings))
-    posterior = method.infer(quick, jnp.where(weights[:, None] > 0, v, params.resting[0]), top)
-    data = Cases(posterior.layers, weights / jnp.where(weights.any(), weights.sum(), 1))
-    chains, model = method.negative(key, quick, state.chains, data)
-    penalties = [] if method.penalty is None else [method.penalty]
-    if params.depth > 1 and top is None and isinstance(params.units[-1], Multinomial):
-        penalties.append(Sparsity(cost=method.balance, layers=(params.depth,)))
-    grads = gradient(params, data, model, *penalties)
-    if total is not None:
-        grads = optax.tree.scale(weights.sum() / total, grads)
-    step, opt_state = method.transformation(rate).update(grads, state.opt_state, params)
-    if method.trust is not None:
-        step = optax.tree.scale(
-            method.trust / jnp.maximum(_reach(params, step, model), method.trust), step
-        )
-    moved = optax.apply_updates(params, step)
-    moved = moved.replace(
-        units=tuple(old.updated(new) for old, new in zip(params.units, moved.units, strict=True)),
-        offsets=optax.incremental_update(
-            tuple(map(data.mean, data.layers)), params.resting, _OFFSET_RATE
-        ),
+
+    def learn(state: Learner) -> tuple[Learner, Float[Array, ""]]:
+        params, quick = state.params, rounded(state.params, len(v), method.mixed)
+        posterior = method.infer(quick, jnp.where(weights[:, None] > 0, v, params.resting[0]), top)
+        data = Cases(posterior.layers, weights / weights.sum())
+        chains, model = method.negative(key, quick, state.chains, data)
+        penalties = [] if method.penalty is None else [method.penalty]
+        if params.depth > 1 and top is None and isinstance(params.units[-1], Multinomial):
+            penalties.append(Sparsity(cost=method.balance, layers=(params.depth,)))
+        grads = gradient(params, data, model, *penalties)
+        if total is not None:
+            grads = optax.tree.scale(weights.sum() / total, grads)
+        step, opt_state = method.transformation(rate).update(grads, state.opt_state, params)
+        if method.trust is not None:
+            reach = jnp.maximum(_reach(params, step, model), method.trust)
+            step = optax.tree.scale(method.trust / reach, step)
+        probes = _probes(data)
+        error = probes.mean(squared_error(params, probes.layers))
+        return Learner(_moved(params, step, data), opt_state, chains), error
+
+    state, error = jax.lax.cond(
+        weights.any(), learn, lambda state: (state, jnp.zeros((), v.dtype)), state
     )
-    state = jax.tree.map(
-        lambda new, old: jnp.where(weights.any(), new, old),
-        Learner(moved, opt_state, chains),
-        state,
-    )
-    probes = _probes(data)
-    return state, Info(probes.mean(squared_error(params, probes.layers)), all_finite(state.params))
+    return state, Info(error, all_finite(state.params))
 
 
 def anneal(progress: ArrayLike) -> Array:

@@ -52,7 +52,8 @@ def adam(rate: ArrayLike) -> optax.GradientTransformation:
 
     It has no momentum, whose lag adds to that of persistent chains and makes training oscillate.
     """
-    return optax.chain(optax.adam(rate, b1=0.0, b2=0.99, eps=1e-6), scale_by_draws())
+    plain = optax.rmsprop(rate, decay=0.99, eps=1e-6, eps_in_sqrt=False, bias_correction=True)
+    return optax.chain(plain, scale_by_draws())
 
 
 def centred(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:

@@ -27,12 +27,12 @@ class Sparsity:
     layers: tuple[int, ...] = (1,)
 
     def __call__(self, params: Params, data: Cases) -> Float[Array, ""]:
-        total = jnp.zeros(())
+        total, means = jnp.zeros(()), tuple(map(data.mean, data.layers))
         for index in layer_indices(params, self.layers):
             unit = params.units[index]
             target = unit.signal(unit.mean(unit.input_for(jnp.full(unit.width, self.target))))
-            excess = data.mean(unit.signal(data.layers[index])) - target
-            total += dot(excess, data.mean(params.total_input(data.layers, index)))
+            excess = unit.signal(means[index]) - target
+            total += dot(excess, params.total_input(means, index))
         return self.cost * total
 
 

@@ -74,7 +74,11 @@ def _gibbs(
                 layers[0] = jnp.where(known_entries(params, known), start[0], layers[0])
         return tuple(layers), None
 
-    return jax.lax.scan(sweep, start, jax.random.split(fast_key(key), (steps, len(start))))[0]
+    if not steps:
+        return start
+    keys = jax.random.split(fast_key(key), (steps, len(start)))
+    # Outside the loop, the last sweep shares its products with a caller that needs the same inputs.
+    return sweep(jax.lax.scan(sweep, start, keys[:-1])[0], keys[-1])[0]
 
 
 @partial(jax.jit, static_argnames="count")

@@ -17,6 +17,7 @@ from jhdbm.dbm.learning import Info, Learner, Method, anneal, default_rate, lear
 from jhdbm.dbm.negative import Contrastive, Persistent
 from jhdbm.dbm.params import Params, check_rows, init
 from jhdbm.dbm.units import Unit
+from jhdbm.keys import fast_key
 
 
 class Run(NamedTuple):
@@ -165,9 +166,10 @@ def fit(
     if method is not None and gibbs_steps != 1:
         raise ValueError("Got both method and gibbs_steps. Set the steps in method.negative alone.")
     method = method or Method(negative=Persistent(gibbs_steps))
-    init_key, pretrain_key, chain_key, loop_key = jax.random.split(key, 4)
+    init_key, pretrain_key, chain_key, loop_key = jax.random.split(fast_key(key), 4)
     x = checks.numbers(x, "x")
-    params = units if isinstance(units, Params) else init(init_key, units, loop.sample(x))
+    data = x if isinstance(x, np.memmap) else jnp.asarray(x)  # One copy serves all that follows.
+    params = units if isinstance(units, Params) else init(init_key, units, loop.sample(data))
     check_rows(params.units[0], x.shape)
     params.units[0].check(x)
     weights = _checked_weights(sample_weights, len(x))
@@ -176,7 +178,7 @@ def fit(
         params = pretrain(
             pretrain_key,
             params,
-            x,
+            data,
             replace(method, negative=Contrastive(), penalty=None),
             epochs=pretrain_epochs,
             batch_size=batch_size,
@@ -201,7 +203,7 @@ def fit(
         loop_key,
         _step,
         result.run,
-        x,
+        data,
         method,
         steps=int(result.run.steps),
         batch_size=batch_size,

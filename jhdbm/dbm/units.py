@@ -129,11 +129,20 @@ class _Sites(Unit):
         return table[digits].reshape(len(index), self.width), jnp.zeros(len(index))
 
 
+@jax.custom_jvp
+def _softplus(x: Array) -> Array:
+    """Without the care that `jax.nn.softplus` takes over NaNs, which triples its time in a sum."""
+    return jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-jnp.abs(x)))
+
+
+_softplus.defjvps(lambda tangent, _, x: tangent * jax.nn.sigmoid(x))
+
+
 class Bernoulli(_Sites):
     """Units that are 0 or 1, with P(1) = sigmoid(x)."""
 
     def log_normalizer(self, x: Layer) -> PerRow:
-        return jax.nn.softplus(x).sum(-1)
+        return _softplus(x).sum(-1)
 
     def sample(self, key: PRNGKeyArray, x: Layer) -> Layer:
         return jax.random.bernoulli(key, self.mean(x)).astype(x.dtype)
@@ -157,7 +166,7 @@ class Spin(_Sites):
     """Units that are -1 or +1, with P(+1) = sigmoid(2x)."""
 
     def log_normalizer(self, x: Layer) -> PerRow:
-        return jnp.logaddexp(x, -x).sum(-1)
+        return (_softplus(2 * x) - x).sum(-1)
 
     def sample(self, key: PRNGKeyArray, x: Layer) -> Layer:
         return 2 * jax.random.bernoulli(key, jax.nn.sigmoid(2 * x)).astype(x.dtype) - 1
