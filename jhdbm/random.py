@@ -1,10 +1,13 @@
 """Whole-array random draws, for the distributions that dominate the cost of training."""
 
+import math
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jhdbm.blocks import in_blocks
 
 #: The least Dirichlet parameter. Nested Dirichlets underflow to exact zeros without it.
 FLOOR = 1e-30
@@ -85,10 +88,15 @@ def categorical(
 def histogram(indices: Int[Array, "*rows draws"], size: int) -> Int[Array, "*rows size"]:
     """How often each of ``range(size)`` occurs in each row. Negative entries are padding."""
 
-    def count(row: Array) -> Array:
-        return jnp.zeros(size, jnp.int32).at[row].add(1, mode="drop", wrap_negative_indices=False)
+    def count(block: Array) -> Array:
+        # One flat index is much quicker to scatter by than two.
+        cells = jnp.where(block >= 0, block + size * jnp.arange(len(block))[:, None], -1)
+        zeros = jnp.zeros(len(block) * size, jnp.int32)
+        return zeros.at[cells].add(1, mode="drop", wrap_negative_indices=False).reshape(-1, size)
 
-    return jnp.vectorize(count, signature="(draws)->(size)")(indices)
+    *rows, draws = indices.shape
+    flat = indices.reshape(math.prod(rows), draws)
+    return in_blocks(count, flat, entries=16 * draws + size).reshape(*rows, size)
 
 
 def table_counts(

@@ -12,12 +12,14 @@ from sklearn.neural_network import BernoulliRBM
 import jhdbm
 from benchmarks.speed import operations, timing
 from benchmarks.speed.operations import LOWER, UPPER
-from benchmarks.speed.timing import KEY, Timing, bits, machine, repeated, timed
+from benchmarks.speed.timing import KEY, ON_CPU, Job, bits, job, machine, repeated
 from jhdbm import Bernoulli, Phase, compound, dbm, hdp, random, recipes
 from jhdbm.keys import fast_key
 
-#: A name, our timing, its multiply-adds, and the seconds that others take.
-Results = Iterator[tuple[str, Timing, float, dict[str, float]]]
+#: A name, our job, its multiply-adds, and the jobs to compare it with.
+Results = Iterator[tuple[str, Job, float, dict[str, Job]]]
+#: `Method.mixed` by the words that name it. The default depends on the hardware.
+PRECISIONS = {"default precision": None, "float32": False}
 
 
 def _rbms_epoch(x: np.ndarray, sweeps: int) -> None:
@@ -46,16 +48,14 @@ def _learnergy_epoch(x: np.ndarray, sweeps: int) -> None:
 def rbm() -> Results:
     x, units = bits(10_000), [Bernoulli(784), Bernoulli(500)]
     for sweeps in (1, 10):
-        epochs = {"rbms": _rbms_epoch, "learnergy": _learnergy_epoch}
-        peers = {name: timed(f, x, sweeps).seconds for name, f in epochs.items() if find_spec(name)}
-        if sweeps == 1:
-            peers["scikit-learn"] = timed(
-                BernoulliRBM(500, batch_size=100, n_iter=1).fit, x
-            ).seconds
-        for mixed in (False, True):
+        epochs = {"rbms": _rbms_epoch, "learnergy": _learnergy_epoch} if ON_CPU else {}
+        peers = {name: job(f, x, sweeps) for name, f in epochs.items() if find_spec(name)}
+        if sweeps == 1 and ON_CPU:
+            peers["scikit-learn"] = job(BernoulliRBM(500, batch_size=100, n_iter=1).fit, x)
+        for precision, mixed in PRECISIONS.items():
             method = dbm.Method(negative=dbm.Persistent(sweeps), mixed=mixed)
-            ours = timed(partial(dbm.fit, KEY, x, units, 1, method=method, progress=False))
-            name = f"RBM epoch, {sweeps} sweeps" + ", mixed" * mixed
+            ours = job(partial(dbm.fit, KEY, x, units, 1, method=method, progress=False))
+            name = f"RBM epoch, {sweeps} sweeps, {precision}"
             yield name, ours, len(x) * (3 + 2 * sweeps) * LOWER, peers
 
 
@@ -78,10 +78,8 @@ def gibbs() -> Results:
                 in_jit=True,
             )
 
-        peers["jaxbm"] = timed(
-            jax.vmap(chain), jax.random.split(KEY, 100), *start, pure=True
-        ).seconds
-    yield "50 Gibbs sweeps", timed(dbm.gibbs, KEY, params, start, 50), 100 * 100 * LOWER, peers
+        peers["jaxbm"] = job(jax.vmap(chain), jax.random.split(KEY, 100), *start, pure=True)
+    yield "50 Gibbs sweeps", job(dbm.gibbs, KEY, params, start, 50), 100 * 100 * LOWER, peers
 
 
 def deep() -> Results:
@@ -93,53 +91,57 @@ def deep() -> Results:
 
         for name, dtype in (("PyTorch", torch.float32), ("PyTorch, bfloat16", torch.bfloat16)):
             peer = baseline.Machine(x, dtype)
-            updating[name] = timed(baseline.finished(peer.update, 10), per=10).seconds
-            annealing[name] = timed(baseline.finished(partial(peer.ais, 100), 1)).seconds
+            updating[name] = job(baseline.finished(peer.update, 10), per=10)
+            annealing[name] = job(baseline.finished(partial(peer.ais, 100), 1))
         if baseline.DEVICE == "cuda":
             replay = baseline.finished(baseline.graphed(baseline.Machine(x).update), 10)
-            updating["PyTorch, CUDA graph"] = timed(replay, per=10).seconds
-    for mixed in (False, True):
-        method = dbm.Method(dbm.Infer(10, 0.0), dbm.Persistent(5), mixed=mixed)
+            updating["PyTorch, CUDA graph"] = job(replay, per=10)
+    for precision, mixed in PRECISIONS.items():
+        method = dbm.Method(dbm.Infer(10, -1.0), dbm.Persistent(5), mixed=mixed)
         ours, products = operations.updates(params, method, x), operations.update_products(10, 5)
-        yield "DBM update" + ", mixed" * mixed, ours, 100 * products, updating
-    ours = timed(partial(dbm.ais, KEY, params, temperatures=101))
+        yield f"DBM update, {precision}", ours, 100 * products, updating
+    ours = job(partial(dbm.ais, KEY, params, temperatures=101))
     yield "AIS, 100 steps", ours, 100 * 200 * (LOWER + UPPER), annealing
 
 
-def sweep() -> Results:
-    peers = {}
-    if find_spec("tomotopy"):
-        import tomotopy
+def _tomotopy_sweeps() -> dict[str, Job]:
+    import tomotopy
 
-        model = tomotopy.HDPModel(initial_k=50, alpha=1, gamma=1, seed=0)
-        model.optim_interval = 0
-        for row in timing.documents(2000)[0]:
-            model.add_doc(list(map(str, np.repeat(np.arange(1000), row))))
-        model.train(50, workers=2)
-        best = min(timed(partial(model.train, 8, workers=n), per=8).seconds for n in (1, 2))
-        peers[f"tomotopy, {model.live_k} topics"] = best
+    model = tomotopy.HDPModel(initial_k=50, alpha=1, gamma=1, seed=0)
+    model.optim_interval = 0
+    for row in timing.documents(2000)[0]:
+        model.add_doc(list(map(str, np.repeat(np.arange(1000), row))))
+    model.train(50, workers=2)
+    name = f"tomotopy, {model.live_k} topics"
+    return {
+        f"{name}, {n} workers": job(partial(model.train, 16, workers=n), per=16) for n in (1, 2)
+    }
+
+
+def sweep() -> Results:
+    """A million tokens on a CPU. It takes more to fill an accelerator."""
+    peers = _tomotopy_sweeps() if ON_CPU and find_spec("tomotopy") else {}
+    millions = 1 if ON_CPU else 20
     for slots, kernel in (
-        (128, hdp.Gibbs(redivide=0)),
-        (64, hdp.Gibbs(redivide=0)),
         (128, hdp.Gibbs()),
+        (128, hdp.Gibbs(redivide=0)),
+        (256, hdp.Gibbs(redivide=0)),
     ):
         prior = hdp.Prior(slots)
-        run = repeated(partial(kernel.step, prior=prior), 8)
-        state = jax.jit(run)(timing.settled_chain(2000, prior))  # This call does the compiling.
-        name = f"HDP sweep, 1M tokens, {state.topic_words.any(1).sum()} of {slots} topics"
-        name += ", with topic moves" * bool(kernel.redivide)
-        yield name, timed(run, state, pure=True, per=8), 0, peers
+        run = repeated(partial(kernel.step, prior=prior), 16)
+        ours = job(run, timing.settled_chain(2000 * millions, prior), pure=True, per=16)
+        used = ours.call().topic_words.any(1).sum()
+        name = f"HDP sweep, {millions}M tokens, {used} of {slots} topics"
+        yield name + ", no topic moves" * (not kernel.redivide), ours, 0, peers
 
 
 def step() -> Results:
     """On an accelerator, at the paper's CIFAR size."""
-    units, words, draws = (
-        (500, 500, 100) if jax.default_backend() == "cpu" else (10_000, 10_000, 1000)
-    )
+    units, words, draws = (500, 500, 100) if ON_CPU else (10_000, 10_000, 1000)
     recipe = replace(
         recipes.paper("binary", hidden=(units,), words=words, draws=draws),
         phases=[Phase("both", 1, compound.Likelihood(), compound.BottomUp())],
-        infer=dbm.Infer(5, 0.0),
+        infer=dbm.Infer(5, -1.0),
     )
     x, index = bits(4000), np.arange(100)
     state = jhdbm.init(KEY, x, np.arange(4000) % 80, recipe)
@@ -154,10 +156,13 @@ def step() -> Results:
         return recipe.kernel.step(key, chain, recipe.prior, index, index >= 0, lambda *_: new)
 
     params, v = state.learner.params, x[:100]
-    parts = timed(repeated(topics, 20), state.chain, params, v, pure=True, per=20).seconds
-    parts += operations.updates(params, recipe.method, v, 20).seconds
+    halves = (
+        job(repeated(topics, 20), state.chain, params, v, pure=True),
+        operations.updates(params, recipe.method, v, 20),
+    )
+    parts = job(lambda: [jax.block_until_ready(half.call()) for half in halves], per=20)
     products = 100 * (14 * 784 * units + 34 * units * words)
-    ours = timed(repeated(whole, 20), state, v, pure=True, per=20)
+    ours = job(repeated(whole, 20), state, v, pure=True, per=20)
     yield f"train_step, {units} units, K {words}, M {draws}", ours, products, {"its parts": parts}
 
 
@@ -165,10 +170,10 @@ def score() -> Results:
     x = bits(10_000, 28, 28)
     model = jhdbm.init(KEY, x[:1000], np.arange(1000) // 10, recipes.characters()).model
     ours, alone = (
-        timed(jhdbm.score, model, x[:100], np.arange(100), x),
-        timed(jhdbm.features, model, x),
+        job(jhdbm.score, model, x[:100], np.arange(100), x),
+        job(jhdbm.features, model, x),
     )
-    yield "score, 10,000 queries by 100 classes", ours, 0, {"the feature pass": alone.seconds}
+    yield "score, 10,000 queries by 100 classes", ours, 0, {"the feature pass": alone}
 
 
 GROUPS = {group.__name__: group for group in (rbm, gibbs, deep, sweep, step, score)}

@@ -3,7 +3,7 @@
 import functools
 import resource
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -13,13 +13,15 @@ import numpy as np
 from jhdbm import Bernoulli, dbm, hdp
 
 KEY = jax.random.key(0)
+ON_CPU = jax.default_backend() == "cpu"
 
 
-class Timing(NamedTuple):
-    """The median of repeated calls, what the first call took beyond that, and peak memory."""
+class Job(NamedTuple):
+    """Work that is ready to time: a `call` that does it `per` times, and what its first one took."""
 
-    seconds: float
-    compile_seconds: float
+    call: Callable
+    per: int
+    first_seconds: float
     megabytes: float
 
 
@@ -29,8 +31,8 @@ def _once(call: Callable) -> float:
     return time.perf_counter() - started
 
 
-def timed(function: Callable, *args: object, pure: bool = False, per: int = 1) -> Timing:
-    """Time ``function(*args)``, which does the work `per` times.
+def job(function: Callable, *args: object, pure: bool = False, per: int = 1) -> Job:
+    """``function(*args)``, compiled and run once.
 
     A `pure` function is jitted, and its memory is the compiler's count of arguments, results and
     temporaries. For any other it is the most that the whole process has held so far.
@@ -43,20 +45,33 @@ def timed(function: Callable, *args: object, pure: bool = False, per: int = 1) -
         megabytes = (
             use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes
         ) / 1e6
-    call = functools.partial(function, *args)
-    _once(call)
-    first, times = time.perf_counter() - started, [_once(call)]
-    while len(times) < 25 and sum(times) < (1 if len(times) >= 7 else 3):
-        times.append(_once(call))
+    _once(call := functools.partial(function, *args))
     megabytes = megabytes or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
-    return Timing(np.median(times) / per, max(first - np.median(times), 0), megabytes)
+    return Job(call, per, time.perf_counter() - started, megabytes)
+
+
+def _turn(work: Job, pause: float) -> float:
+    time.sleep(pause)
+    times = [_once(work.call)]
+    while sum(times) < 0.15 and len(times) < 15:
+        times.append(_once(work.call))
+    return np.median(times) / work.per
+
+
+def race(jobs: Sequence[Job], rounds: int, pause: float = 0.0) -> np.ndarray:
+    """Seconds by job and round. They take turns, so that a slow spell of the machine hits all alike.
+
+    The `pause` before each turn lets another library's threads stop spinning.
+    """
+    return np.transpose([[_turn(work, pause) for work in jobs] for _ in range(rounds)])
 
 
 @functools.cache
 def flops_per_second() -> float:
     """The rate of a large float32 product, which sets every floor."""
-    side = 2048 if jax.default_backend() == "cpu" else 8192
-    return 2 * side**3 / timed(jnp.matmul, *jnp.ones((2, side, side)), pure=True).seconds
+    side = 2048 if ON_CPU else 8192
+    product = job(jnp.matmul, *jnp.ones((2, side, side)), pure=True)
+    return 2 * side**3 / np.median(race([product], 9))
 
 
 def repeated(step: Callable, count: int) -> Callable:

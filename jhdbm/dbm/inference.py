@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jhdbm import checks
+from jhdbm.blocks import over_rows
 from jhdbm.dbm.energies import dot, joint_energy, marginal_energy
 from jhdbm.dbm.params import Layers, Params
 from jhdbm.dbm.units import Layer, Multinomial, PerRow
@@ -78,6 +79,50 @@ def _first_guess(params: Params, layers: Layers, free: Collection[int]) -> tuple
     return params.as_layers(means), tuple(inputs)
 
 
+def _settle(
+    iterations: int, params: Params, tolerance: float, v: Layer, top: Layer | None, known: Any
+) -> MeanField:
+    start = [v, *params.resting[1:]]
+    free = list(range(1, len(start)))
+    if top is not None:
+        start[free.pop()] = top
+    if known is not None:
+        start[0] = jnp.where(known, start[0], params.resting[0])
+        free = [*free, 0]
+    guess = _first_guess(params, tuple(start), free)
+    total_input = params.inputs_given(start, free)
+    batch = guess[0][0].shape[:-1]
+
+    def sweep(layers: Sequence[Layer], inputs: Sequence[Layer]) -> tuple[tuple, PerRow]:
+        layers, inputs, change = list(layers), list(inputs), jnp.zeros(batch, layers[0].dtype)
+        for index in free:
+            unit, x = params.units[index], total_input(layers, index)
+            if index:
+                inputs[index - 1], mean = x, unit.mean(x)
+            else:
+                mean = jnp.where(known, layers[0], unit.mean(x))
+            moved = jnp.abs(unit.signal(mean) - unit.signal(layers[index])).max(-1) / unit.peak
+            layers[index], change = mean, jnp.maximum(change, jax.lax.stop_gradient(moved))
+        return (tuple(layers), tuple(inputs)), change
+
+    def advance(current: tuple, passes: Array) -> tuple:
+        proposed, change = sweep(*current)
+        moving = change > tolerance
+        current = jax.tree.map(partial(jnp.where, moving[..., None]), proposed, current)
+        return current, passes + moving, _any(moving)
+
+    def body(carry: tuple, _: None) -> tuple[tuple, None]:
+        # A scan that skips its remaining work, since `while_loop` has no reverse gradient.
+        return jax.lax.cond(carry[2], advance, lambda *_: carry, *carry[:2]), None
+
+    inputs = tuple(jnp.broadcast_to(x, (*batch, x.shape[-1])) for x in guess[1])
+    carry = (guess[0], inputs), jnp.zeros(batch, jnp.int32), jnp.array(True)
+    if len(free) > 1 or params.recognition:  # A lone free layer is exact at the first guess.
+        carry, _ = jax.lax.scan(body, carry, length=iterations)
+    (layers, inputs), passes, _ = carry
+    return MeanField(layers[0], layers[1:], inputs, sweep(layers, inputs)[1], passes)
+
+
 @partial(jax.jit, static_argnames="iterations")
 def mean_field(
     params: Params,
@@ -102,46 +147,14 @@ def mean_field(
         known: which visible sites are observed. The others are inferred, and may hold anything.
     """
     checks.at_least(0, iterations=iterations)
-    start = [params.as_layer(0, v), *params.resting[1:]]
-    free = list(range(1, len(start)))
-    if top is not None:
-        start[free.pop()] = params.as_layer(params.depth, top)
-    if known is not None:
-        known = known_entries(params, known)
-        start[0] = jnp.where(known, start[0], params.resting[0])
-        free = [*free, 0]
-    guess = _first_guess(params, tuple(start), free)
-    total_input = params.inputs_given(start, free)
-    batch = guess[0][0].shape[:-1]
-
-    def sweep(layers: Sequence[Layer], inputs: Sequence[Layer]) -> tuple[tuple, PerRow]:
-        layers, inputs, change = list(layers), list(inputs), jnp.zeros(batch, layers[0].dtype)
-        for index in free:
-            unit, x = params.units[index], total_input(layers, index)
-            if index:
-                inputs[index - 1], mean = x, unit.mean(x)
-            else:
-                mean = jnp.where(jnp.asarray(known), layers[0], unit.mean(x))
-            moved = jnp.abs(unit.signal(mean) - unit.signal(layers[index])).max(-1) / unit.peak
-            layers[index], change = mean, jnp.maximum(change, jax.lax.stop_gradient(moved))
-        return (tuple(layers), tuple(inputs)), change
-
-    def advance(current: tuple, passes: Array) -> tuple:
-        proposed, change = sweep(*current)
-        moving = change > tolerance
-        current = jax.tree.map(partial(jnp.where, moving[..., None]), proposed, current)
-        return current, passes + moving, _any(moving)
-
-    def body(carry: tuple, _: None) -> tuple[tuple, None]:
-        # A scan that skips its remaining work, since `while_loop` has no reverse gradient.
-        return jax.lax.cond(carry[2], advance, lambda *_: carry, *carry[:2]), None
-
-    inputs = tuple(jnp.broadcast_to(x, (*batch, x.shape[-1])) for x in guess[1])
-    carry = (guess[0], inputs), jnp.zeros(batch, jnp.int32), jnp.array(True)
-    if len(free) > 1 or params.recognition:  # A lone free layer is exact at the first guess.
-        carry, _ = jax.lax.scan(body, carry, length=iterations)
-    (layers, inputs), passes, _ = carry
-    return MeanField(layers[0], layers[1:], inputs, sweep(layers, inputs)[1], passes)
+    rows = (
+        params.as_layer(0, v),
+        None if top is None else params.as_layer(params.depth, top),
+        None if known is None else known_entries(params, known),
+    )
+    # However wide the layers, a block keeps enough rows for quick matrix products.
+    entries = min(sum(unit.width for unit in params.units), 4096)
+    return over_rows(partial(_settle, iterations), (params, tolerance), rows, entries)
 
 
 @partial(jax.jit, static_argnames="iterations")

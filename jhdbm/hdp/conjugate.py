@@ -1,11 +1,14 @@
 """Closed forms for Dirichlet-multinomial counts, and the update of a concentration."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
 from jax.scipy.special import digamma, gammaln
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jhdbm.hdp.prior import Concentration, Gamma
+from jhdbm.hdp.prior import Gamma, Prior
 from jhdbm.random import FLOOR, log_gamma
 
 
@@ -37,23 +40,34 @@ def expected_tables(customers: Array, concentration: Array) -> Array:
     return first + a * (digamma(a + jnp.maximum(customers, 1)) - digamma(a + 1))
 
 
-def draw_concentration(
-    key: PRNGKeyArray,
-    prior: Concentration,
-    value: Float[Array, ""],
-    customers: Int[Array, " restaurants"],
-    tables: Int[Array, "..."],
-) -> Float[Array, ""]:
-    r"""Update a concentration that several restaurants share, unless it is fixed.
+class Seated(NamedTuple):
+    """The restaurants that share a concentration: the customers of each, and all their tables."""
+
+    customers: Int[Array, " restaurants"]
+    tables: Int[Array, "..."]
+
+
+def draw_concentrations(
+    key: PRNGKeyArray, prior: Prior, sites: dict[str, Array], seated: dict[str, Seated]
+) -> dict[str, Float[Array, ""]]:
+    r"""Update each concentration named in `seated`, unless it is fixed.
 
     Its likelihood is :math:`a^m \prod_j \Gamma(a) / \Gamma(a + n_j)` for m tables in all. Given
     :math:`w_j \sim \mathrm{Beta}(a, n_j)` (Escobar and West) the posterior is a Gamma.
     """
-    if not isinstance(prior, Gamma):
-        return value
-    beta_key, gamma_key = jax.random.split(key)
-    shapes = jnp.stack([jnp.full(customers.shape, value), jnp.maximum(customers, 1)])
-    own, other = log_gamma(beta_key, shapes.astype(value.dtype))
-    rate = prior.rate + jnp.sum(jax.nn.softplus(other - own), where=customers > 0)
-    draw = jnp.exp(log_gamma(gamma_key, prior.shape + tables.sum().astype(value.dtype)))
-    return jnp.maximum(draw / rate, FLOOR)
+    shapes = {
+        name: (
+            jnp.full(customers.shape, sites[name]),
+            jnp.maximum(customers, 1).astype(sites[name].dtype),
+            getattr(prior, name).shape + tables.sum().astype(sites[name].dtype),
+        )
+        for name, (customers, tables) in seated.items()
+        if isinstance(getattr(prior, name), Gamma)
+    }
+    flat, unflatten = ravel_pytree(shapes)  # One rejection loop compiles much faster than many.
+    drawn = {}
+    for name, (own, other, log_draw) in unflatten(log_gamma(key, flat)).items():
+        minus_log_w = jnp.sum(jax.nn.softplus(other - own), where=seated[name].customers > 0)
+        rate = getattr(prior, name).rate + minus_log_w
+        drawn[name] = jnp.maximum(jnp.exp(log_draw) / rate, FLOOR)
+    return drawn

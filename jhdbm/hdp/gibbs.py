@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jhdbm.hdp import seating
-from jhdbm.hdp.conjugate import draw_concentration, log_evidence
+from jhdbm.hdp.conjugate import Seated, draw_concentrations, log_evidence
 from jhdbm.hdp.prior import Level, Prior, base_of, levels, parents_of
 from jhdbm.hdp.state import Sites, State, count_tokens
 from jhdbm.hdp.tokens import draw_topics
@@ -49,7 +49,8 @@ def visit(
     """
     theta_key, topic_key, table_key, label_key = jax.random.split(key, 4)
     corpus, sites, tree = state.corpus, state.sites, levels(state.corpus, prior)
-    if corpus.owners is not None and (index is not None or mask is not None):
+    everyone = index is None and mask is None
+    if corpus.owners is not None and not everyone:
         raise ValueError(
             "Minibatches need one row for each document: from_counts(..., split=False)."
         )
@@ -69,8 +70,12 @@ def visit(
     counts = topic_counts(topics)
     tables = table_counts(table_key, counts, base)
 
-    sign = corpus.by_row(mask)[:, None].astype(jnp.int32)
-    kept = count_tokens(state.topic_words, old_topics, old_words, -sign)
+    if everyone:
+        topic_words = count_tokens(jnp.zeros_like(state.topic_words), topics, words, 1)
+    else:
+        sign = mask[:, None].astype(jnp.int32)
+        kept = count_tokens(state.topic_words, old_topics, old_words, -sign)
+        topic_words = count_tokens(kept, topics, words, sign)
     change = mask[:, None] * (tables - state.tables[docs])
     state = state.replace(
         corpus=corpus.replace(words=store(corpus.words, words)),
@@ -78,7 +83,7 @@ def visit(
         # Adding the change orders the write after the read, which lets XLA update in place.
         tables=state.tables.at[docs].add(change),
         lengths=store(state.lengths, counts.sum(-1, dtype=counts.dtype)),
-        topic_words=count_tokens(kept, topics, words, sign),
+        topic_words=topic_words,
         classes=state.classes._replace(tables=state.classes.tables.at[labels].add(change)),
         due=state.due - mask.sum(dtype=state.due.dtype),
     )
@@ -96,13 +101,11 @@ def visit(
     return state.replace(sites=sites, classes=classes)
 
 
-def _symmetric_concentration(
-    key: PRNGKeyArray, name: str, counts: Int[Array, "rows slots"], sites: Sites, prior: Prior
-) -> Sites:
-    """Update the concentration of a Dirichlet with a uniform base, from the counts that it gave."""
-    table_key, key = jax.random.split(key)
-    tables = table_counts(table_key, counts, sites[name] / counts.shape[1])
-    return {name: draw_concentration(key, getattr(prior, name), sites[name], counts.sum(1), tables)}
+def _seat_evenly(
+    key: PRNGKeyArray, counts: Int[Array, "rows slots"], concentration: Array
+) -> Seated:
+    """The restaurants of a Dirichlet with a uniform base, from the counts that it gave."""
+    return Seated(counts.sum(1), table_counts(key, counts, concentration / counts.shape[1]))
 
 
 def _move_parents(
@@ -147,32 +150,29 @@ def refresh(key: PRNGKeyArray, state: State, prior: Prior, split_merges: int) ->
     """
     sites, tree = dict(state.sites), levels(state.corpus, prior)
     keys = iter(jax.random.split(key, 5 * len(tree)))
-
-    def concentration(name: str, customers: Array, tables: Array) -> Array:
-        return draw_concentration(next(keys), getattr(prior, name), sites[name], customers, tables)
-
-    sites["alpha1"] = concentration("alpha1", state.lengths, state.classes.tables)
+    seated = {
+        "alpha1": Seated(state.lengths, state.classes.tables),
+        "beta": _seat_evenly(next(keys), state.topic_words, sites["beta"]),
+    }
     if state.corpus.partly_labelled:
-        sites |= _symmetric_concentration(
-            next(keys), "zeta", state.classes.sizes[None], sites, prior
-        )
+        seated["zeta"] = _seat_evenly(next(keys), state.classes.sizes[None], sites["zeta"])
 
     customers = {len(tree) - 2: state.classes.tables}
     for depth in reversed(range(len(tree) - 1)):
         level, counts = tree[depth], customers[depth]
         tables = table_counts(next(keys), counts, base_of(tree, depth, sites))
-        sites[level.concentration] = concentration(level.concentration, counts.sum(1), tables)
+        seated[level.concentration] = Seated(counts.sum(1), tables)
         if level.seating is not None:
             base = base_of(tree, depth - 1, sites)
             sites["parents"] = _move_parents(next(keys), level, tables, base, sites, split_merges)
             sizes = histogram(sites["parents"][None], len(base))
-            sites |= _symmetric_concentration(next(keys), "eta", sizes, sites, prior)
+            seated["eta"] = _seat_evenly(next(keys), sizes, sites["eta"])
         if depth:
             above = seating.tally(parents_of(level, sites), tables, tree[depth - 1].size)
             customers[depth - 1] = above.tables
 
+    sites |= draw_concentrations(next(keys), prior, sites, seated)
     for depth, level in enumerate(tree[:-1]):
         sites[level.name] = dirichlet(next(keys), base_of(tree, depth, sites) + customers[depth])
-    sites |= _symmetric_concentration(next(keys), "beta", state.topic_words, sites, prior)
     smoothing = sites["beta"] / state.corpus.vocabulary
     return sites | {"topics": dirichlet(next(keys), smoothing + state.topic_words)}

@@ -44,9 +44,9 @@ class State(struct.PyTreeNode):
 
 def count_tokens(totals: Array, assignments: Array, words: Array, sign: Array | int) -> Array:
     """`totals` by topic and word, with `sign` added for each token that has a topic."""
-    signs = jnp.where(assignments >= 0, sign, 0).astype(totals.dtype)
-    cells = assignments * totals.shape[1] + words  # One index is much quicker to scatter than two.
-    return totals.ravel().at[cells].add(signs, mode="clip").reshape(totals.shape)
+    cells = jnp.where(assignments >= 0, assignments * totals.shape[1] + words, -1)
+    flat = totals.ravel().at[cells].add(sign, mode="drop", wrap_negative_indices=False)
+    return flat.reshape(totals.shape)
 
 
 def starting_value(setting: Concentration, diffuse: float | None = None) -> Array:

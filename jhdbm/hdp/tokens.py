@@ -9,20 +9,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jhdbm import random
-
-#: Token-topic pairs handled at once: few enough to stay in a CPU's cache, or to fill a GPU.
-_CACHED, _AT_ONCE = 2**20, 2**28
+from jhdbm.blocks import in_blocks
 
 
 def _take(array: Array, index: Any) -> Array:
     """Indexing without the fix-ups for negative or large indices, which cost as much again."""
     return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def _chunk(rows: int, most: int) -> int:
-    """Up to `most` rows, and if possible a divisor: a remainder is copied and compiled apart."""
-    most = max(min(most, rows), 1)
-    return next((size for size in range(most, most // 2, -1) if rows % size == 0), most)
 
 
 def _search(masses: Float[Array, "*tokens n"], uniform: Float[Array, "*tokens"]) -> Array:
@@ -42,37 +34,34 @@ def draw_topics(
 ) -> Int[Array, "rows width"]:
     """A topic for each word, in proportion to ``proportions[t] * topics[t, word]``; -1 for padding.
 
-    The topics are cut into blocks. Choosing a block and then a topic in it needs two short
+    The topics are cut into groups. Choosing a group and then a topic in it needs two short
     running sums instead of one long one.
     """
-    (count, vocabulary), (rows, width) = topics.shape, words.shape
-    # For rows this long, one product gives every word's block masses for less than gathering does.
+    (count, vocabulary), width = topics.shape, words.shape[1]
+    # For rows this long, one product gives every word's group masses for less than gathering does.
     by_product = vocabulary <= 8 * width
     size = 2 ** (math.floor if by_product else math.ceil)(math.log2(count) / 2)
 
-    def blocks(array: Array) -> Array:
+    def grouped(array: Array) -> Array:
         return jnp.pad(array, ((0, 0), (0, -count % size))).reshape(len(array), -1, size)
 
-    by_word = blocks(jnp.maximum(topics, random.FLOOR).T)
-    by_block = by_word.transpose(1, 2, 0)
+    by_word = grouped(jnp.maximum(topics, random.FLOOR).T)
+    by_group = by_word.transpose(1, 2, 0)
 
-    def row(inputs: tuple[Array, Array, Array]) -> Array:
-        theta, words, uniform = inputs
+    def draw(theta: Array, given: Array, uniform: list[Array]) -> Array:
+        # One flat index is much quicker to gather by than two.
+        row, words, groups = jnp.arange(len(given))[:, None], jnp.maximum(given, 0), theta.shape[1]
         if by_product:
-            masses = _take(
-                jnp.einsum("bs,bsk->bk", theta, by_block, precision="highest"), np.s_[:, words]
-            ).T
+            table = jnp.einsum("rgs,gsk->grk", theta, by_group, precision="highest")
+            masses = _take(table.reshape(groups, -1), np.s_[:, row * vocabulary + words])
+            masses = jnp.moveaxis(masses, 0, -1)
         else:
-            masses = (theta * _take(by_word, words)).sum(-1)
-        block = _search(masses, uniform[0])
-        return block * size + _search(
-            _take(theta, block) * _take(by_word, (words, block)), uniform[1]
-        )
+            masses = (theta[:, None] * _take(by_word, words)).sum(-1)
+        group = _search(masses, uniform[0])
+        within = _take(theta.reshape(-1, size), row * groups + group)
+        within *= _take(by_word.reshape(-1, size), words * groups + group)
+        drawn = jnp.minimum(group * size + _search(within, uniform[1]), count - 1)
+        return jnp.where(given >= 0, drawn, -1)
 
-    uniform = jax.random.uniform(key, (rows, 2, width), topics.dtype)
-    inputs, pairs = (blocks(proportions), jnp.maximum(words, 0), uniform), width * count
-    drawn = jax.lax.platform_dependent(
-        cpu=lambda: jax.lax.map(row, inputs, batch_size=_chunk(rows, _CACHED // pairs)),
-        default=lambda: jax.lax.map(row, inputs, batch_size=_chunk(rows, _AT_ONCE // pairs)),
-    )
-    return jnp.where(words >= 0, jnp.minimum(drawn, count - 1), -1)
+    uniform = [jax.random.uniform(key, words.shape, topics.dtype) for key in jax.random.split(key)]
+    return in_blocks(draw, grouped(proportions), words, uniform, entries=width * count)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax.scipy.special import entr
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jhdbm.blocks import in_blocks
 from jhdbm.hdp.conjugate import log_evidence, log_rising, normalised
 from jhdbm.hdp.prior import Prior, base_of, levels
 from jhdbm.hdp.state import State, count_tokens, recount
@@ -28,10 +29,21 @@ def _pair_off(key: PRNGKeyArray, count: int) -> Int[Array, " topics"]:
 
 def _accept(key: PRNGKeyArray, gain: Float[Array, "*rows topics"], partner: Array) -> Array:
     """One Metropolis decision for each pair, from the gains of its two slots."""
-    slack = jax.random.exponential(key, gain.shape)[
-        ..., jnp.minimum(jnp.arange(len(partner)), partner)
-    ]
-    return gain + gain[..., partner] > -slack
+    pair = jnp.minimum(jnp.arange(len(partner)), partner)
+    totals = jax.ops.segment_sum(gain.T, pair, len(pair))
+    return (totals > -jax.random.exponential(key, totals.shape))[pair].T
+
+
+def _hand_over(
+    topics: Int[Array, "rows width"], partner: Array, chance: Array, uniform: Array | None = None
+) -> Int[Array, "rows width"]:
+    """Each token goes to its topic's partner with the chance that its row gives that topic."""
+
+    def move(topics: Array, chance: Array, uniform: Array | None) -> Array:
+        leaves = jnp.take_along_axis(chance, topics, 1) > (0 if uniform is None else uniform)
+        return jnp.where(leaves & (topics >= 0), partner[topics], topics)
+
+    return in_blocks(move, topics, chance, uniform)
 
 
 def swap(key: PRNGKeyArray, state: State, prior: Prior) -> Int[Array, "rows width"]:
@@ -41,22 +53,18 @@ def swap(key: PRNGKeyArray, state: State, prior: Prior) -> Int[Array, "rows widt
     """
     pair_key, accept_key = jax.random.split(key)
     corpus, old, partner = state.corpus, state.assignments, _pair_off(pair_key, prior.max_topics)
-    base, log_topics = (
-        base_of(levels(corpus, prior), -1, state.sites),
-        jnp.log(jnp.maximum(state.sites["topics"], FLOOR)),
-    )
-    change = jnp.where(
-        old >= 0, log_topics[partner[old], corpus.words] - log_topics[old, corpus.words], 0
-    )
-    by_topic = jax.vmap(partial(jax.ops.segment_sum, num_segments=len(partner)))(change, old)
+    base = base_of(levels(corpus, prior), -1, state.sites)
+    log_topics = jnp.log(jnp.maximum(state.sites["topics"], FLOOR))
+    changes = (log_topics[partner] - log_topics).ravel()
+
+    def by_topic(old: Array, words: Array) -> Array:
+        change = changes[old * corpus.vocabulary + words]
+        return jax.vmap(partial(jax.ops.segment_sum, num_segments=len(partner)))(change, old)
+
+    gain = corpus.by_document(in_blocks(by_topic, old, corpus.words))
     counts = corpus.by_document(histogram(old, len(partner)))
-    gain = (
-        corpus.by_document(by_topic)
-        + log_rising(base[:, partner], counts)
-        - log_rising(base, counts)
-    )
-    accept = jnp.take_along_axis(corpus.by_row(_accept(accept_key, gain, partner)), old, 1)
-    return jnp.where(accept & (old >= 0), partner[old], old)
+    gain += log_rising(base[:, partner], counts) - log_rising(base, counts)
+    return _hand_over(old, partner, corpus.by_row(_accept(accept_key, gain, partner)))
 
 
 def redivide(key: PRNGKeyArray, state: State, prior: Prior) -> State:
@@ -71,15 +79,17 @@ def redivide(key: PRNGKeyArray, state: State, prior: Prior) -> State:
     corpus, tree = state.corpus, levels(state.corpus, prior)
     old, partner = swap(swap_key, state, prior), _pair_off(pair_key, prior.max_topics)
 
+    # As a product, the difference from the partner is many times quicker than by look-up.
+    less_partner = jnp.eye(len(partner)) - jax.nn.one_hot(partner, len(partner))
     sites = dict(state.sites)
     for depth, level in enumerate(tree):
         gammas = log_gamma(level_keys[depth], jnp.maximum(base_of(tree, depth, sites), FLOOR))
-        share = jax.nn.sigmoid(gammas - gammas[:, partner])
+        share = jax.nn.sigmoid(jnp.matmul(gammas, less_partner, precision="highest"))
         if level.name != "documents":
             sites[level.name] = share * (sites[level.name] + sites[level.name][:, partner])
-    chance = jnp.take_along_axis(corpus.by_row(share), old, 1)
-    stay = jax.random.bernoulli(token_key, chance)
-    new = jnp.where(stay | (old < 0), old, partner[old])
+    new = _hand_over(
+        old, partner, corpus.by_row(1 - share), jax.random.uniform(token_key, old.shape)
+    )
 
     def evidence(assignments: Array) -> Array:
         zero = jnp.zeros_like(state.topic_words)
@@ -88,7 +98,8 @@ def redivide(key: PRNGKeyArray, state: State, prior: Prior) -> State:
     accept = _accept(accept_key, evidence(new) - evidence(old), partner)
     for level in tree[:-1]:
         sites[level.name] = jnp.where(accept, sites[level.name], state.sites[level.name])
-    return recount(table_key, state.replace(sites=sites), prior, jnp.where(accept[old], new, old))
+    new = in_blocks(lambda new, old: jnp.where(accept[old], new, old), new, old)
+    return recount(table_key, state.replace(sites=sites), prior, new)
 
 
 def _division_entropy(state: State, weights: Array, partner: Array) -> Float[Array, " topics"]:
