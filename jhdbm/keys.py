@@ -11,12 +11,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.random import define_prng_impl
-from jaxtyping import Array, PRNGKeyArray, UInt, UInt32
+from jaxtyping import Array, ArrayLike, PRNGKeyArray, UInt, UInt32
 
 Key = UInt32[Array, "2"]
 
 #: Digits of pi, which set apart the two words of a derived key and the two of a draw.
-_FOR_KEYS, _FOR_DRAWS = np.uint32([[0x243F6A88, 0x85A308D3], [0x13198A2E, 0x03707344]])
+_FOR_KEYS, _FOR_DRAWS = np.array([[0x243F6A88, 0x85A308D3], [0x13198A2E, 0x03707344]], np.uint32)
 
 
 def _mix(x: Array) -> Array:
@@ -25,7 +25,7 @@ def _mix(x: Array) -> Array:
     return x ^ (x >> 16)
 
 
-def _hash(key: Key, counter: Array, salt: np.ndarray) -> Array:
+def _hash(key: Key, counter: Array, salt: ArrayLike) -> Array:
     # The counter enters twice. A permutation of it would never repeat a value, as chance does.
     return _mix(_mix((counter + key[0]) ^ salt) + (counter ^ key[1]))
 

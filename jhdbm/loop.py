@@ -69,7 +69,7 @@ def _shuffle(
     key: PRNGKeyArray, epoch: int, rows: int, batch_size: int, runs: Runs | None = None
 ) -> Int[Array, "steps size"]:
     row_key, run_key = jax.random.split(jax.random.fold_in(key, epoch))
-    order = jax.random.permutation(row_key, rows)
+    order = jnp.argsort(jax.random.bits(row_key, (rows,)))  # Half the time of `permutation`.
     if runs is not None:
         order = order[jnp.argsort(runs.labels[order])]
         places = jax.random.uniform(run_key, (rows,))[jnp.arange(rows) // runs.length]

@@ -14,7 +14,7 @@ from jaxtyping import PRNGKeyArray
 from tqdm.auto import tqdm
 
 from jhdbm import checks, frontends, hdp, loop, recipes, storage
-from jhdbm.compound.model import Model, checked_inputs, transform
+from jhdbm.compound.model import Model, transform
 from jhdbm.compound.recipe import Recipe
 from jhdbm.compound.state import State, labelled_corpus, prepare
 from jhdbm.compound.step import Info, train_step
@@ -33,12 +33,14 @@ def _with_unlabelled(x: np.ndarray, labels: Any, labelled: Any, extra: Any) -> t
 
 
 def _require_same_run(resume: State, recipe: Recipe, corpus: hdp.Corpus, classes: tuple) -> None:
-    if (resume.recipe, resume.classes) != (recipe, classes) or not np.array_equal(
-        np.asarray(resume.chain.corpus.labels), np.asarray(corpus.labels)
-    ):
+    def given(corpus: hdp.Corpus) -> list:
+        return [np.asarray(each).tolist() for each in (corpus.labels, corpus.parents)]
+
+    earlier = resume.recipe, resume.classes, given(resume.chain.corpus)
+    if earlier != (recipe, classes, given(corpus)):
         raise ValueError(
-            f"The state to resume ({resume.rows} rows) was made from other inputs, labels or "
-            f"another recipe than these ({corpus.documents} rows). Repeat the first call."
+            f"The state to resume ({resume.rows} rows) was made from other inputs, labels, parents "
+            f"or recipe than these ({corpus.documents} rows). Repeat the first call."
         )
 
 
@@ -94,12 +96,13 @@ def fit(
     if recipe is None:
         name, recipe = recipes.choose(x)
         warnings.warn(f"No recipe was given, so jhdbm.recipes.{name} was chosen.", stacklevel=2)
+    recipe.front_end.check(x)
     if resume is None:
         state, v = prepare(init_key, x, labels, recipe, labelled, parents, start)
     else:
         corpus, classes = labelled_corpus(len(x), labels, recipe, labelled, parents)
         _require_same_run(resume, recipe, corpus, classes)
-        state, v = resume, transform(recipe, resume.fitted, checked_inputs(recipe, x, "x"))
+        state, v = resume, transform(recipe, resume.fitted, x)
     if learning_rate is not None:
         state = state.replace(learning_rate=jnp.asarray(learning_rate, float))
 

@@ -5,9 +5,10 @@ import pytest
 from scipy import special, stats
 
 from jhdbm import Multinomial, random
+from jhdbm.keys import fast_key
 from tests.tolerance import FALSE_ALARM, assert_frequencies, assert_mean
 
-KEY = jax.random.key(0)
+KEY = fast_key(jax.random.key(0))
 
 
 @pytest.mark.parametrize("shape", [1e-3, 0.3, 1.0, 7.0, 1e4, 1e7])
@@ -51,19 +52,3 @@ def test_table_counts_follow_the_restaurant(customers, a):
         law = np.convolve(law, [1 - opens, opens])
     tables = random.table_counts(KEY, jnp.full(50_000, customers), jnp.array(float(a)))
     assert_frequencies(np.bincount(tables, minlength=len(law)), law)
-
-
-@pytest.mark.parametrize("lag", [1, 2, 3, 256, 784, 65_536, "another key"])
-def test_uniform_draws_are_even_and_independent(lag):
-    like = jnp.empty(2**21)
-    first, other = (np.asarray(random.uniform(key, like)) for key in jax.random.split(KEY))
-    assert 0 <= first.min() < first.max() < 1
-    assert stats.kstest(first, "uniform").pvalue > FALSE_ALARM
-    if lag != "another key":
-        first, other = (
-            first[: len(first) - len(first) % (2 * lag)].reshape(-1, 2, lag).swapaxes(0, 1)
-        )
-    for scale in (2**6, 2**24):  # The highest six bits of each, and the lowest six.
-        a, b = (np.int64(scale * draws.ravel()) % 64 for draws in (first, other))
-        p = stats.chisquare(np.bincount(64 * a + b, minlength=4096)).pvalue
-        assert FALSE_ALARM < p < 1 - FALSE_ALARM

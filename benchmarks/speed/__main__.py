@@ -79,9 +79,7 @@ def main() -> None:
     args.out.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore", hdp.Full)
     device = f"{jax.devices()[0].device_kind}, JAX {jax.__version__}"
-    print(
-        f"{device}: {flops_per_second() / 1e9:.0f} GFLOP/s. The peers and the floors are in float32 unless named."
-    )
+    print(f"{device}: {flops_per_second() / 1e9:.0f} GFLOP/s. Peers use float32 unless named.")
     for group in args.only:
         if group in races.GROUPS:
             raced += [against(*entry) for entry in races.GROUPS[group]()]

@@ -17,7 +17,7 @@ ON_CPU = jax.default_backend() == "cpu"
 
 
 class Job(NamedTuple):
-    """Work that is ready to time: a `call` that does it `per` times, and what its first one took."""
+    """Work that is ready to time: a `call` that does it `per` times, and its first's time."""
 
     call: Callable
     per: int
@@ -59,7 +59,7 @@ def _turn(work: Job, pause: float) -> float:
 
 
 def race(jobs: Sequence[Job], rounds: int, pause: float = 0.0) -> np.ndarray:
-    """Seconds by job and round. They take turns, so that a slow spell of the machine hits all alike.
+    """Seconds by job and round. The jobs take turns, so that a slow spell hits all alike.
 
     The `pause` before each turn lets another library's threads stop spinning.
     """

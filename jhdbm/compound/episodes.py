@@ -16,7 +16,6 @@ from jhdbm.compound.model import Model
 from jhdbm.compound.objectives import Learners, Lesson, rest
 from jhdbm.compound.predictive import Judge
 from jhdbm.compound.student import Lore
-from jhdbm.dbm.energies import dot
 from jhdbm.hdp.conjugate import normalised
 from jhdbm.hdp.predictive import topic_counts
 from jhdbm.loop import all_finite
@@ -37,8 +36,7 @@ def _surprise(key: PRNGKeyArray, params: dbm.Params, counts: Array, v: Array) ->
     """Minus log P(v) one pass below these expected counts, given about the noise of sampling."""
     noise = jnp.sqrt(jax.lax.stop_gradient(counts)) * jax.random.normal(key, counts.shape)
     unit, x = params.units[0], params.total_input(dbm.descend(params, counts + noise), 0)
-    v = v.reshape(len(v), -1)
-    return unit.log_normalizer(x) + unit.self_energy(v) - dot(x, unit.signal(v))
+    return -unit.log_prob(v.reshape(len(v), -1), x)
 
 
 @dataclass(frozen=True)
@@ -103,7 +101,7 @@ class Supervised:
             step, opt_state = optimizer.update(dbm_grads, joint.opt_state, joint.params)
             params = optax.apply_updates(joint.params, step).replace(units=joint.params.units)
             joint = joint._replace(params=params, opt_state=opt_state)
-        info = dbm.Info(error, all_finite((error, student.lore)))
+        info = dbm.Info(error, all_finite((error, student.lore, joint.params)))
         return learners._replace(joint=joint, student=student), info
 
 

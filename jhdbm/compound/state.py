@@ -148,16 +148,15 @@ def _require_same_layers(start: Model, recipe: Recipe) -> None:
 
 def prepare(
     key: PRNGKeyArray,
-    x: Any,
+    x: np.ndarray,
     labels: Any,
     recipe: Recipe,
     labelled: Any,
     parents: Mapping | None,
     start: Model | None,
 ) -> tuple[State, Float[np.ndarray, "rows ..."]]:
-    """The work of `init`, and the front end's output for every row."""
+    """The work of `init` on checked inputs, and the front end's output for every row."""
     front_key, key = jax.random.split(key)
-    x = checked_inputs(recipe, x, "x")
     corpus, classes = labelled_corpus(len(x), labels, recipe, labelled, parents)
     if start is None:
         fitted = recipe.front_end.fit(front_key, x, np.asarray(corpus.labels))
@@ -201,6 +200,7 @@ def init(
         learning_rate: by default `jhdbm.dbm.default_rate`. Every other rate is in proportion.
         penalty_weight: multiplies the recipe's penalty.
     """
+    x = checked_inputs(recipe, x, "x")
     state, _ = prepare(key, x, labels, recipe, labelled, parents, start)
     rate = state.learning_rate if learning_rate is None else learning_rate
     return state.replace(

@@ -13,7 +13,6 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jhdbm import dbm, random
 from jhdbm.compound.recipe import Recipe
-from jhdbm.dbm.energies import dot
 
 Words = Int[Array, "batch draws"]
 
@@ -102,16 +101,13 @@ def metropolis(
     counts = random.histogram(words, len(by_word)).astype(below.dtype)
     x = params.total_input((*params.resting[:-1], counts), index)
 
-    def log_likelihood(x: Array) -> Array:
-        return dot(x, unit.signal(below)) - unit.log_normalizer(x)
-
     def offer(carry: tuple[Array, Array], token: tuple[Array, ...]) -> tuple[tuple, Array]:
         (x, present), (old, new, slack) = carry, token
         moved = x + by_word[new] - by_word[old]
-        proposed = log_likelihood(moved)
+        proposed = unit.log_prob(below, moved)
         accept = proposed - present > -slack
         carry = jnp.where(accept[:, None], moved, x), jnp.where(accept, proposed, present)
         return carry, jnp.where(accept, new, old)
 
     tokens = words.T, proposals.T, jax.random.exponential(key, words.T.shape)
-    return jax.lax.scan(offer, (x, log_likelihood(x)), tokens)[1].T
+    return jax.lax.scan(offer, (x, unit.log_prob(below, x)), tokens)[1].T

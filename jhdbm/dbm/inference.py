@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jhdbm import checks
 from jhdbm.blocks import over_rows
-from jhdbm.dbm.energies import dot, joint_energy, marginal_energy
+from jhdbm.dbm.energies import joint_energy, marginal_energy
 from jhdbm.dbm.params import Layers, Params
 from jhdbm.dbm.units import Layer, Multinomial, PerRow
 from jhdbm.precision import full_precision
@@ -175,7 +175,7 @@ def free_energy(
         return marginal_energy(params, [params.as_layer(0, v), params.resting[1]], kept=0)
     posterior = mean_field(params, v, iterations=iterations, tolerance=tolerance)
     total = joint_energy(params, posterior.layers)
-    # In an exponential family E[self energy] - H = x . mean - A(x), finite at means of 0 and 1.
+    # In an exponential family, the energy at the means and this make up E[energy] - H.
     for unit, x, mean in zip(params.units[1:], posterior.inputs, posterior.means, strict=True):
-        total += dot(x, unit.signal(mean)) - unit.log_normalizer(x) - unit.self_energy(mean)
+        total += unit.log_prob(mean, x)
     return total

@@ -1,7 +1,7 @@
 """One step of maximum-likelihood learning."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
+from jhdbm.dbm import mixed
 from jhdbm.dbm.energies import joint_energy
 from jhdbm.dbm.inference import MeanField, mean_field
 from jhdbm.dbm.metrics import squared_error
-from jhdbm.dbm.mixed import rounded
 from jhdbm.dbm.negative import Cases, Negative, Persistent
 from jhdbm.dbm.optimizers import adam, centred
 from jhdbm.dbm.params import Layers, Params
@@ -58,9 +58,8 @@ class Method:
             or None for no limit. Chains that fall behind the weights can ruin a model for good.
         balance: the cost of a `Sparsity` pull towards equal use of the words of a deep model's
             multinomial top layer. Mean field otherwise tends to settle every input on one word.
-        mixed: whether mean field and the chains multiply dense weights in bfloat16. Sums, gradients
-            and the weights themselves stay in full precision. With None they do where it is faster:
-            for large float32 layers on a CPU with bfloat16 instructions.
+        mixed: whether dense products take bfloat16 operands. Sums and the weights stay in
+            full precision. With None they do where that is faster; see docs/speed.md.
     """
 
     infer: Callable[..., MeanField] = Infer()
@@ -109,10 +108,19 @@ def learner(
     return Learner(params, method.transformation(default_rate(params)).init(params), states)
 
 
-def gradient(params: Params, data: Cases, model: Cases, *penalties: Penalty) -> Params:
+def gradient(
+    params: Params,
+    data: Cases,
+    model: Cases,
+    *penalties: Penalty,
+    scale: ArrayLike = 1.0,
+    rounded: Collection[int] = (),
+) -> Params:
     r"""The gradient of the mean negative log-likelihood, from its two phases.
 
     .. math:: -\nabla \log P = E_\mathrm{data}[\nabla E] - E_\mathrm{model}[\nabla E]
+
+    It is multiplied by `scale`, and the `rounded` couplings work in mixed precision.
     """
     # As one signed batch, both phases share a single matrix product for each coupling.
     both = jax.tree.map(
@@ -120,8 +128,9 @@ def gradient(params: Params, data: Cases, model: Cases, *penalties: Penalty) -> 
     )
 
     def loss(params: Params) -> Array:
-        total = both.mean(joint_energy(params, both.layers)) + recognition_loss(params, data)
-        return total + sum(penalty(params, data) for penalty in penalties)
+        energies = joint_energy(mixed.for_gradients(params, rounded), both.layers)
+        total = both.mean(energies) + recognition_loss(params, data)
+        return scale * (total + sum(penalty(params, data) for penalty in penalties))
 
     return jax.grad(loss)(params)
 
@@ -177,16 +186,16 @@ def update(
     weights = jnp.ones(len(v), v.dtype) if weights is None else jnp.asarray(weights, v.dtype)
 
     def learn(state: Learner) -> tuple[Learner, Float[Array, ""]]:
-        params, quick = state.params, rounded(state.params, len(v), method.mixed)
+        params, rounded = state.params, mixed.chosen(state.params, len(v), method.mixed)
+        quick = mixed.for_states(params, rounded)
         posterior = method.infer(quick, jnp.where(weights[:, None] > 0, v, params.resting[0]), top)
         data = Cases(posterior.layers, weights / weights.sum())
         chains, model = method.negative(key, quick, state.chains, data)
         penalties = [] if method.penalty is None else [method.penalty]
         if params.depth > 1 and top is None and isinstance(params.units[-1], Multinomial):
             penalties.append(Sparsity(cost=method.balance, layers=(params.depth,)))
-        grads = gradient(params, data, model, *penalties)
-        if total is not None:
-            grads = optax.tree.scale(weights.sum() / total, grads)
+        scale = 1.0 if total is None else weights.sum() / total
+        grads = gradient(params, data, model, *penalties, scale=scale, rounded=rounded)
         step, opt_state = method.transformation(rate).update(grads, state.opt_state, params)
         if method.trust is not None:
             reach = jnp.maximum(_reach(params, step, model), method.trust)

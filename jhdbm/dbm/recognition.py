@@ -11,7 +11,6 @@ import jax
 from flax import linen, struct
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from jhdbm.dbm.energies import dot
 from jhdbm.dbm.inference import mean_field
 from jhdbm.dbm.negative import Cases
 from jhdbm.dbm.params import Layers, Params
@@ -55,5 +54,4 @@ def recognition_loss(params: Params, data: Cases) -> Float[Array, ""] | float:
     frozen = jax.lax.stop_gradient(params).replace(recognition=params.recognition)
     guesses = mean_field(frozen, data.layers[0], iterations=0).inputs
     layers = zip(params.units[1:], guesses, data.layers[1:], strict=True)
-    losses = (unit.log_normalizer(x) - dot(x, unit.signal(mean)) for unit, x, mean in layers)
-    return sum(map(data.mean, losses))
+    return -sum(data.mean(unit.log_prob(mean, x)) for unit, x, mean in layers)

@@ -14,10 +14,14 @@ from tqdm.auto import tqdm
 from jhdbm import checks, loop
 from jhdbm.dbm import stack
 from jhdbm.dbm.learning import Info, Learner, Method, anneal, default_rate, learner, update
+from jhdbm.dbm.metrics import reconstruction_error
 from jhdbm.dbm.negative import Contrastive, Persistent
 from jhdbm.dbm.params import Params, check_rows, init
 from jhdbm.dbm.units import Unit
 from jhdbm.keys import fast_key
+
+#: The rows on which `fit` measures the error.
+_PROBES = 100
 
 
 class Run(NamedTuple):
@@ -31,7 +35,10 @@ class Run(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """The result of `fit`: the model, each epoch's reconstruction error, and the run to resume."""
+    """The result of `fit`: the model, its history, and the run to resume.
+
+    The history is the reconstruction error of the same 100 training rows after each epoch.
+    """
 
     params: Params
     history: Float[np.ndarray, " epochs"]
@@ -57,7 +64,8 @@ def _step(key: PRNGKeyArray, run: Run, batch: loop.Batch, method: Method) -> tup
         weights=batch.mask * run.sample_weights[batch.index],
         total=batch.mask.sum(),
     )
-    return run._replace(learner=state, step=run.step + 1), info
+    # `fit` measures the error once an epoch, which spares each step a matrix product.
+    return run._replace(learner=state, step=run.step + 1), info._replace(error=jnp.zeros(()))
 
 
 @partial(jax.jit, static_argnames=("method", "batch_size"))
@@ -119,6 +127,12 @@ def _checked_weights(sample_weights: Any, rows: int) -> Array:
             f"{weights.shape} with values from {weights.min()} to {weights.max()}."
         )
     return jnp.asarray(weights / weights.mean(), float)
+
+
+def _spread(weights: Array) -> np.ndarray:
+    """`_PROBES` rows, evenly spaced by weight."""
+    running = np.cumsum(np.asarray(weights), dtype=float)
+    return np.searchsorted(running, running[-1] * (np.arange(_PROBES) + 0.5) / _PROBES)
 
 
 def fit(
@@ -209,11 +223,12 @@ def fit(
         batch_size=batch_size,
         mesh=mesh,
     )
-    done = len(result.history)
+    done, probes = len(result.history), x[_spread(weights)]
     with tqdm(watched, "DBM", epochs, initial=done, unit="epoch", disable=not progress) as bar:
         try:
-            for run, infos in bar:
-                result = Fit(run.learner.params, np.append(result.history, infos.error.mean()), run)
+            for run, _ in bar:
+                errors = np.asarray(reconstruction_error(run.learner.params, probes))
+                result = Fit(run.learner.params, np.append(result.history, errors.mean()), run)
                 bar.set_postfix(error=result.history[-1], refresh=False)
                 if callback is not None and callback(result):
                     break

@@ -55,6 +55,11 @@ class Unit(struct.PyTreeNode):
         """The expected state given the input."""
         return jax.grad(lambda x: self.log_normalizer(x).sum())(x)
 
+    def log_prob(self, state: Layer, x: Layer) -> PerRow:
+        r""":math:`\log P(s \mid x)`. For a multinomial it is that of one order of the draws."""
+        linear = jnp.sum(x * self.signal(state), -1)
+        return linear - self.self_energy(state) - self.log_normalizer(x)
+
     def input_for(self, mean: Layer) -> Layer:
         """An input that gives about this mean, to start biases from."""
         return jnp.zeros_like(mean)

@@ -160,7 +160,7 @@ class Gibbs(Kernel):
         if index is None and self.redivide:
             move = partial(topic_moves.redivide, move_key, prior=prior)
             state = jax.lax.cond(
-                jax.random.bernoulli(coin_key, self.redivide), move, lambda s: s, state
+                jax.random.uniform(coin_key) < self.redivide, move, lambda s: s, state
             )
         if index is None:
             state = gibbs.rehome(home_key, state, prior)

@@ -68,6 +68,8 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
         tiny.fit(checkpoint=tmp_path)
     with pytest.raises(ValueError, match="other inputs"):
         jhdbm.fit(KEY, X, LABELS[::-1], resume=jhdbm.load(tmp_path))
+    with pytest.raises(ValueError, match="parents"):
+        tiny.fit(resume=jhdbm.load(tmp_path), parents=dict.fromkeys(LABELS.tolist(), 0))
     tiny.fit(checkpoint=tmp_path, resume=jhdbm.load(tmp_path))
     assert same(jhdbm.load(tmp_path), tiny.history()[-1])
 

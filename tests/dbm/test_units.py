@@ -36,3 +36,14 @@ def test_the_mean_is_the_normalisers_slope_and_samples_are_states(unit, x, seed)
 def test_the_normaliser_sums_the_listed_states(unit, x):
     states, log_counts = unit.state(jnp.arange(unit.state_count))
     assert_allclose(unit.log_normalizer(x), logsumexp(states @ x + log_counts), 1e-5, 1e-3)
+
+
+@pytest.mark.parametrize("unit", [Bernoulli(1), Spin(1)])
+@pytest.mark.parametrize("x", [-200.0, -3.0, 0.0, 0.5, 200.0])
+def test_the_normaliser_and_its_derivatives_at_any_input(unit, x):
+    def plain(x):
+        return jax.nn.logsumexp(unit.site_states() @ x)
+
+    for order in (lambda f: f, jax.grad, jax.hessian):
+        found, expected = (order(f)(jnp.array([x])) for f in (unit.log_normalizer, plain))
+        assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
