@@ -29,7 +29,8 @@ def photos() -> tuple[np.ndarray, np.ndarray]:
 #: The data, the layers, the epochs and the sweeps.
 CASES = {
     "rbm": (digits, [Bernoulli(784), Bernoulli(500)], 20, 1),
-    "inverted": (inverted, [Bernoulli(784), Bernoulli(500)], 20, 1),
+    "sweeps": (digits, [Bernoulli(784), Bernoulli(500)], 8, 10),
+    "inverted": (inverted, [Bernoulli(784), Bernoulli(500)], 8, 10),
     "gaussian": (photos, [Gaussian(768), Bernoulli(500)], 10, 5),
     "deep": (digits, [Bernoulli(784), Bernoulli(500), Bernoulli(1000)], 4, 5),
     "words": (digits, [Bernoulli(784), Bernoulli(500), Multinomial(500, 100)], 4, 5),

@@ -71,9 +71,10 @@ def test_natural_images_learn_new_colours_and_draw_them():
     model = jhdbm.fit(KEY, x[~new], names[~new], recipe, progress=False)
     tasks = evaluate.episodes(0, x[new], labels[new], count=10, ways=3)
     assert evaluate.one_shot_error(partial(jhdbm.score, model), tasks).mean < 0.1
-    drawn = jhdbm.generate(KEY, model, x[labels == 18][:3])
-    assert drawn.shape == (10, 8, 8, 3)
-    assert drawn.mean((0, 1, 2)).argmax() == 0
+    drawn = np.stack([jhdbm.generate(KEY, model, x[labels == c][:3]) for c in (18, 6, 2)])
+    assert drawn.shape == (3, 10, 8, 8, 3)
+    # Red, green and blue are each drawn with more of their own channel than the other two are.
+    assert drawn.mean((1, 2, 3)).argmax(0).tolist() == [0, 1, 2]
     figure = Figure()
     ax = plot.tree(figure.subplots(), model, x=x, labels=names, names=True)
     plot.history(plot.filters(plot.topics(ax, model), model), {"_$a_$": [1, 2]})

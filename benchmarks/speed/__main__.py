@@ -52,14 +52,16 @@ def at_each_size(*entries: tuple[str, Job, float]) -> list[dict]:
 
 
 def picture(raced: list[dict], sized: list[dict]) -> Figure:
-    figure = Figure(figsize=(16, 8), layout="constrained")
+    figure = Figure(figsize=(18, 8), layout="constrained")
     left, right = figure.subplots(1, 2)
     ratios = {
-        r["name"]: min(o["ratio"] for o in r["others"].values()) for r in raced if r["others"]
+        f"{r['name']} / {other}": each["ratio"]
+        for r in raced
+        for other, each in r["others"].items()
     }
     left.bar_label(left.barh(list(ratios), list(ratios.values())), fmt="%.2f")
     left.axvline(1, color="k", linewidth=1)
-    left.set(xmargin=0.1, xlabel="time of the fastest other, over jhdbm's")
+    left.set(xmargin=0.1, xlabel="the other's time, over jhdbm's")
     for rows in SIZES:
         times = {r["operation"]: 1e3 * r["seconds"] for r in sized if r["rows"] == rows}
         right.plot(list(times.values()), list(times), "o", label=f"size {rows}")

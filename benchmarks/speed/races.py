@@ -82,6 +82,15 @@ def gibbs() -> Results:
     yield "50 Gibbs sweeps", job(dbm.gibbs, KEY, params, start, 50), 100 * 100 * LOWER, peers
 
 
+def _products(params: dbm.Params, steps: int) -> Job:
+    """The matrix products of `steps` sweeps of 100 chains, and nothing else."""
+
+    def sweep(key: jax.Array, middle: jax.Array, lower: jax.Array, upper: jax.Array) -> jax.Array:
+        return middle + middle @ lower.T @ lower - middle @ upper @ upper.T
+
+    return job(repeated(sweep, steps), bits(100, 500), *params.weights, pure=True)
+
+
 def deep() -> Results:
     params, x, updating, annealing = machine(500, 1000), bits(100), {}, {}
     if find_spec("torch"):
@@ -100,6 +109,7 @@ def deep() -> Results:
         method = dbm.Method(dbm.Infer(10, -1.0), dbm.Persistent(5), mixed=mixed)
         ours, products = operations.updates(params, method, x), operations.update_products(10, 5)
         yield f"DBM update, {precision}", ours, 100 * products, updating
+    annealing["its products alone"] = _products(params, 100)
     ours = job(partial(dbm.ais, KEY, params, temperatures=101))
     yield "AIS, 100 steps", ours, 100 * 200 * (LOWER + UPPER), annealing
 

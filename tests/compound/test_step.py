@@ -148,10 +148,17 @@ def test_joint_words_follow_their_enumerated_target():
     assert_frequencies(np.bincount(found @ np.array([3, 1]), minlength=9), exact / exact.sum())
 
 
-def test_the_default_step_lowers_for_cuda_and_tpu():
-    recipe = recipes.characters(8, 2, hidden=(4,), words=4, draws=4, topics=4)
-    x = jhdbm.datasets.digits()[0][:8]
-    corpus, _ = blank_corpus(8, recipe).labelled(np.arange(8) // 2)
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        recipes.characters(8, 2, hidden=(4,), words=4, draws=4, topics=4),
+        recipes.paper(hidden=(10_000,), words=10_000, draws=1000),
+    ],
+    ids=["default", "the paper's size"],
+)
+def test_the_step_lowers_for_cuda_and_tpu(recipe):
+    x = np.zeros((100, recipe.front_end.size, recipe.front_end.size), np.float32)
+    corpus, _ = blank_corpus(100, recipe).labelled(np.arange(100) // 2)
     state = jax.eval_shape(partial(fresh, recipe=recipe), KEY, x, corpus)
     leaves, structure = jax.tree.flatten(state)
 
@@ -160,7 +167,7 @@ def test_the_default_step_lowers_for_cuda_and_tpu():
         return jax.tree.leaves(jhdbm.train_step(key, state, Batch(*batch), recipe))
 
     exported = jax.export.export(jax.jit(step), platforms=("cuda", "tpu"))(
-        KEY, leaves, x, np.arange(8), np.ones(8, bool)
+        KEY, leaves, x, np.arange(100), np.ones(100, bool)
     )
     assert exported.platforms == ("cuda", "tpu")
     assert [a.shape for a in exported.out_avals[: len(leaves)]] == [a.shape for a in leaves]
