@@ -46,17 +46,21 @@ def _learnergy_epoch(x: np.ndarray, sweeps: int) -> None:
 
 
 def rbm() -> Results:
+    """Each call makes a new model, so a lone epoch also bears the checks and the data's copy."""
     x, units = bits(10_000), [Bernoulli(784), Bernoulli(500)]
-    for sweeps in (1, 10):
-        epochs = {"rbms": _rbms_epoch, "learnergy": _learnergy_epoch} if ON_CPU else {}
-        peers = {name: job(f, x, sweeps) for name, f in epochs.items() if find_spec(name)}
-        if sweeps == 1 and ON_CPU:
-            peers["scikit-learn"] = job(BernoulliRBM(500, batch_size=100, n_iter=1).fit, x)
+    for sweeps, epochs in ((1, 1), (1, 5), (10, 1)):
+        others = {"rbms": _rbms_epoch, "learnergy": _learnergy_epoch} if epochs == 1 else {}
+        peers = {
+            name: job(f, x, sweeps) for name, f in others.items() if ON_CPU and find_spec(name)
+        }
+        if ON_CPU and sweeps == 1:
+            peer = BernoulliRBM(500, batch_size=100, n_iter=epochs)
+            peers["scikit-learn"] = job(peer.fit, x, per=epochs)
         for precision, mixed in PRECISIONS.items():
             method = dbm.Method(negative=dbm.Persistent(sweeps), mixed=mixed)
-            ours = job(partial(dbm.fit, KEY, x, units, 1, method=method, progress=False))
-            name = f"RBM epoch, {sweeps} sweeps, {precision}"
-            yield name, ours, len(x) * (3 + 2 * sweeps) * LOWER, peers
+            fit = partial(dbm.fit, KEY, x, units, epochs, method=method, progress=False)
+            name = f"RBM epoch, 1 of {epochs}, PCD-{sweeps}, {precision}"
+            yield name, job(fit, per=epochs), len(x) * (3 + 2 * sweeps) * LOWER, peers
 
 
 def gibbs() -> Results:
@@ -124,7 +128,7 @@ def _tomotopy_sweeps() -> dict[str, Job]:
     model.train(50, workers=2)
     name = f"tomotopy, {model.live_k} topics"
     return {
-        f"{name}, {n} workers": job(partial(model.train, 16, workers=n), per=16) for n in (1, 2)
+        f"{name}, workers={n}": job(partial(model.train, 16, workers=n), per=16) for n in (1, 2)
     }
 
 
