@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.planted import plant
 from jhdbm import hdp
 
-WARMUP, TIMED = 20, 5
+WARMUP, TIMED = 100, 30
 
 if __name__ == "__main__":
     for topics, classes in ((4, 4), (12, 12), (30, 60)):
@@ -25,6 +25,6 @@ if __name__ == "__main__":
                 callback=lambda *_, times=times: times.append(time.perf_counter()),
                 progress=False,
             )
-            seconds = np.median(np.diff(times[-TIMED:]))
+            seconds = np.mean(np.diff(times[-TIMED:]))
             size = f"{counts.sum():,} tokens, {2 * topics} slots"
             print(f"{size}, {type(kernel).__name__}: {1000 * seconds:.1f} ms", flush=True)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -85,11 +86,11 @@ def categorical(
     return index
 
 
+@partial(jax.jit, static_argnames="size")
 def histogram(indices: Int[Array, "*rows draws"], size: int) -> Int[Array, "*rows size"]:
     """How often each of ``range(size)`` occurs in each row. Negative entries are padding."""
 
     def count(block: Array) -> Array:
-        # One flat index is much quicker to scatter by than two.
         cells = jnp.where(block >= 0, block + size * jnp.arange(len(block))[:, None], -1)
         zeros = jnp.zeros(len(block) * size, jnp.int32)
         return zeros.at[cells].add(1, mode="drop", wrap_negative_indices=False).reshape(-1, size)

@@ -23,7 +23,7 @@ if host:
     )
 
 import jhdbm  # noqa: E402
-from jhdbm import Phase, compound, hdp, parallel, recipes  # noqa: E402
+from jhdbm import Bernoulli, Phase, compound, dbm, hdp, parallel, recipes  # noqa: E402
 
 recipe = replace(
     recipes.paper("binary", hidden=(), words=6, draws=8),
@@ -34,17 +34,14 @@ recipe = replace(
 x, labels = np.random.default_rng(0).random((20, 10)) < 0.3, np.arange(20) % 2
 
 
-def trained(mesh):
-    states, key = [], jax.random.key(0)
-    jhdbm.fit(key, x, labels, recipe, mesh=mesh, callback=lambda s, _: states.append(s))
-    return states[-1]
-
-
-state = trained(parallel.mesh() if jax.device_count() > 1 else None)
+states, key, mesh = [], jax.random.key(0), parallel.mesh() if jax.device_count() > 1 else None
+jhdbm.fit(key, x, labels, recipe, mesh=mesh, callback=lambda s, _: states.append(s))
+state, alone = states[-1], dbm.fit(key, x, [Bernoulli(10), Bernoulli(3)], 2, 8, mesh=mesh)
 split = state.chain.assignments, state.learner.chains[0]
 result = {
     "shards": [len(array) // len(array.addressable_shards[0].data) for array in split],
     "weights": np.asarray(state.learner.params.weights[0]).tolist(),
+    "history": alone.history.tolist(),
     "topic_words": np.asarray(state.chain.topic_words).tolist(),
 }
 jhdbm.save(Path(out).with_name("hosts") if host else Path(out).with_suffix(""), state)

@@ -58,6 +58,13 @@ def test_vmapped_rows_are_worked_in_blocks(monkeypatch):
     assert_close(total(PARAMS), gradient)
 
 
+def test_one_row_with_missing_sites_is_differentiable():
+    def filled(params, v):
+        return dbm.mean_field(params, v, known=v > 0, tolerance=0).visible.sum()
+
+    assert_close(jax.grad(filled)(PARAMS, V[0]), jax.grad(filled)(PARAMS, V[:1]))
+
+
 def test_models_can_be_vmapped_too():
     def means(scale, v):
         return dbm.mean_field(jax.tree.map(lambda leaf: scale * leaf, PARAMS), v).means

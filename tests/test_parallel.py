@@ -32,6 +32,7 @@ def test_four_devices_and_two_processes_match_one_device(tmp_path):
     assert [other["shards"] for other in others] == [[4, 4], [2, 2], [2, 2]]
     for other in others:
         assert_allclose(other["weights"], one["weights"], atol=1e-4)
+        assert_allclose(other["history"], one["history"], atol=1e-4)
         assert_array_equal(other["topic_words"], one["topic_words"])
     alone, *split = (jhdbm.load(tmp_path / name).chain for name in ("one", "four", "hosts"))
     for chain in split:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -80,7 +80,12 @@ def _first_guess(params: Params, layers: Layers, free: Collection[int]) -> tuple
 
 
 def _settle(
-    iterations: int, params: Params, tolerance: float, v: Layer, top: Layer | None, known: Any
+    iterations: int,
+    params: Params,
+    tolerance: float,
+    v: Layer,
+    top: Layer | None,
+    known: Array | None,
 ) -> MeanField:
     start = [v, *params.resting[1:]]
     free = list(range(1, len(start)))
@@ -100,7 +105,7 @@ def _settle(
             if index:
                 inputs[index - 1], mean = x, unit.mean(x)
             else:
-                mean = jnp.where(known, layers[0], unit.mean(x))
+                mean = jnp.where(jnp.asarray(known), layers[0], unit.mean(x))
             moved = jnp.abs(unit.signal(mean) - unit.signal(layers[index])).max(-1) / unit.peak
             layers[index], change = mean, jnp.maximum(change, jax.lax.stop_gradient(moved))
         return (tuple(layers), tuple(inputs)), change
@@ -175,7 +180,7 @@ def free_energy(
         return marginal_energy(params, [params.as_layer(0, v), params.resting[1]], kept=0)
     posterior = mean_field(params, v, iterations=iterations, tolerance=tolerance)
     total = joint_energy(params, posterior.layers)
-    # In an exponential family, the energy at the means and this make up E[energy] - H.
+    # Each term is minus the entropy, and the part of E[self energy] that the means leave out.
     for unit, x, mean in zip(params.units[1:], posterior.inputs, posterior.means, strict=True):
         total += unit.log_prob(mean, x)
     return total

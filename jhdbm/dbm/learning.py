@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import jax
@@ -158,6 +159,7 @@ def _moved(params: Params, step: Params, data: Cases) -> Params:
     )
 
 
+@partial(jax.jit, static_argnames="method")
 def update(
     key: PRNGKeyArray,
     state: Learner,

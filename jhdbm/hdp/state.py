@@ -44,6 +44,7 @@ class State(struct.PyTreeNode):
 
 def count_tokens(totals: Array, assignments: Array, words: Array, sign: Array | int) -> Array:
     """`totals` by topic and word, with `sign` added for each token that has a topic."""
+    # One flat index is much quicker to scatter by than two.
     cells = jnp.where(assignments >= 0, assignments * totals.shape[1] + words, -1)
     flat = totals.ravel().at[cells].add(sign, mode="drop", wrap_negative_indices=False)
     return flat.reshape(totals.shape)

@@ -87,9 +87,8 @@ def redivide(key: PRNGKeyArray, state: State, prior: Prior) -> State:
         share = jax.nn.sigmoid(jnp.matmul(gammas, less_partner, precision="highest"))
         if level.name != "documents":
             sites[level.name] = share * (sites[level.name] + sites[level.name][:, partner])
-    new = _hand_over(
-        old, partner, corpus.by_row(1 - share), jax.random.uniform(token_key, old.shape)
-    )
+    uniform = jax.random.uniform(token_key, old.shape)
+    new = _hand_over(old, partner, corpus.by_row(1 - share), uniform)
 
     def evidence(assignments: Array) -> Array:
         zero = jnp.zeros_like(state.topic_words)

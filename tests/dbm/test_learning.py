@@ -142,3 +142,11 @@ def test_gaussian_scales_are_learned_unless_fixed():
     )
     assert_allclose(learned.deviation, [5, 10], rtol=0.15)
     assert fixed.deviation.tolist() == [3, 3]
+
+
+def test_an_update_outside_jit_compiles_once(compilations):
+    oracle = Oracle("rbm")
+    state = dbm.update(KEY, dbm.learner(KEY, oracle.params), oracle.visible)[0]
+    compilations.clear()
+    dbm.update(KEY, state, oracle.visible)
+    assert not compilations
