@@ -13,10 +13,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jhdbm import checks
-from jhdbm.dbm.energies import dot
 from jhdbm.dbm.inference import free_energy, mean_field
 from jhdbm.dbm.params import Layers, Params
-from jhdbm.dbm.units import Layer
+from jhdbm.dbm.units import Layer, dot
 from jhdbm.keys import fast_key
 from jhdbm.precision import full_precision
 

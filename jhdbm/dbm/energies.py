@@ -3,17 +3,11 @@
 from collections.abc import Sequence
 
 import jax
-import jax.numpy as jnp
 from jaxtyping import ArrayLike
 
 from jhdbm.dbm.params import Params
-from jhdbm.dbm.units import Layer, PerRow
+from jhdbm.dbm.units import Layer, PerRow, dot
 from jhdbm.precision import full_precision
-
-
-def dot(a: Layer, b: Layer) -> PerRow:
-    """Row-wise inner product."""
-    return jnp.sum(a * b, -1)
 
 
 def own_energy(params: Params, state: Layer, index: int) -> PerRow:

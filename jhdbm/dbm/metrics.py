@@ -6,10 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jhdbm.dbm.energies import dot
 from jhdbm.dbm.inference import free_energy, mean_field
 from jhdbm.dbm.params import Layers, Params
-from jhdbm.dbm.units import Gaussian, PerRow
+from jhdbm.dbm.units import Gaussian, PerRow, dot
 from jhdbm.precision import full_precision
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jhdbm.dbm.energies import dot
 from jhdbm.dbm.negative import Cases
 from jhdbm.dbm.params import Params
 from jhdbm.dbm.sampling import layer_indices
+from jhdbm.dbm.units import dot
 
 Penalty = Callable[[Params, Cases], Float[Array, ""]]
 

@@ -26,6 +26,11 @@ _MARGIN = 1e-3
 _LARGEST_TABLE = 2**25
 
 
+def dot(a: Layer, b: Layer) -> PerRow:
+    """Row-wise inner product."""
+    return jnp.sum(a * b, -1)
+
+
 def static(**options: Any) -> Any:
     """A field that is structure, not a leaf."""
     return struct.field(pytree_node=False, **options)
@@ -57,8 +62,7 @@ class Unit(struct.PyTreeNode):
 
     def log_prob(self, state: Layer, x: Layer) -> PerRow:
         r""":math:`\log P(s \mid x)`. For a multinomial it is that of one order of the draws."""
-        linear = jnp.sum(x * self.signal(state), -1)
-        return linear - self.self_energy(state) - self.log_normalizer(x)
+        return dot(x, self.signal(state)) - self.self_energy(state) - self.log_normalizer(x)
 
     def input_for(self, mean: Layer) -> Layer:
         """An input that gives about this mean, to start biases from."""
