@@ -12,11 +12,14 @@ from PIL import Image
 
 from jhdbm.datasets.sources import Folder, Source, locate
 
-_SITE = "https://github.com/brendenlake/omniglot/raw/master/python"
+_SITE = "https://github.com/brendenlake/omniglot/raw"
 _ARCHIVES = {
-    "background": ("images_background.zip", "68d2efa1b9178cc56df9314c21c6e718"),
-    "evaluation": ("images_evaluation.zip", "6b91aef0f799c5bb55b94e3f2daec811"),
-    "runs": ("one-shot-classification/all_runs.zip", "e8996daecdf12afeeb4a53a179f06b19"),
+    "background": ("master/python/images_background.zip", "68d2efa1b9178cc56df9314c21c6e718"),
+    "evaluation": ("master/python/images_evaluation.zip", "6b91aef0f799c5bb55b94e3f2daec811"),
+    "runs": (
+        "32aee47094f15296299b761dcaa01400b90c60d5/python/one-shot-classification/all_runs.zip",
+        "e8996daecdf12afeeb4a53a179f06b19",
+    ),
 }
 
 

@@ -4,6 +4,7 @@ import fileinput
 import os
 import re
 import tarfile
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,17 +15,22 @@ from jhdbm.datasets.sources import Folder, Source, locate
 
 _AP = Source(
     "ap",
-    "https://github.com/blei-lab/lda-c/raw/master/example/ap.tgz",
+    "https://github.com/blei-lab/lda-c/raw/0c46575e89092683010db077f713f8aa3b3594a2/example/ap.tgz",
     "md5:fba553d8361b93f4c9fc07e64ce2bc9c",
 )
 _LINE = re.compile(r"\s*\d{1,9}(\s+\d{1,9}:\d{1,9})*\s*", re.ASCII)
 
 
 def _parse(lines: Iterable[str], name: object, words: int | None) -> sparse.csr_array:
-    pairs = []
+    pairs: list[np.ndarray] = []
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
+        if number > len(pairs) + 1:
+            raise ValueError(
+                f"Expected a document on line {len(pairs) + 1} of {name}, got a blank line. Write "
+                "0 there for an empty document, or delete the line."
+            )
         fields = (
             np.array(line.replace(":", " ").split(), np.int32) if _LINE.fullmatch(line) else None
         )
@@ -54,7 +60,10 @@ def read_ldac(path: str | os.PathLike, words: int | None = None) -> sparse.csr_a
     with fileinput.hook_compressed(
         os.fspath(path), "r", encoding="utf-8-sig", errors="replace"
     ) as lines:
-        return _parse(lines, path, words)
+        try:
+            return _parse(lines, path, words)
+        except (OSError, EOFError, zlib.error) as error:
+            raise ValueError(f"Could not read {path} ({error}). Is it damaged?") from error
 
 
 def ap(folder: Folder = None) -> tuple[sparse.csr_array, list[str]]:
@@ -69,7 +78,7 @@ def ap(folder: Folder = None) -> tuple[sparse.csr_array, list[str]]:
             text = {name: file.read().decode("latin-1") for name, file in files.items() if file}
         vocabulary = text["vocab.txt"].split()
         return _parse(text["ap.dat"].splitlines(), path, len(vocabulary)), vocabulary
-    except (tarfile.TarError, EOFError, KeyError) as error:
+    except (tarfile.TarError, zlib.error, EOFError, KeyError) as error:
         raise ValueError(
             f"{path} is not the AP archive ({error}). Fetch it from {_AP.url}."
         ) from error
