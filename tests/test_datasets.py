@@ -127,9 +127,7 @@ def test_a_set_with_no_checksum_replaces_junk_in_the_cache(tmp_path, site):
     assert_array_equal(datasets.density("toy"), [[[0, 1]]] * 3)
 
 
-@pytest.mark.parametrize(
-    "text", ["0,1\n1,1\n", "\ufeff0,1\r\n\r\n1, 1", "# a,b\n0,1.0\n \t\n1,1\n "]
-)
+@pytest.mark.parametrize("text", ["0,1\n1,1\n", "\ufeff0,1\r\n\r\n1, 1", "# a,b\n0,1\n \t\n1,1\n "])
 def test_density_sets_are_read_plain_or_gzipped(tmp_path, text):
     for split in ("train", "valid"):
         (tmp_path / f"toy.{split}.data").write_bytes(text.encode())

@@ -2,6 +2,7 @@
 
 import fileinput
 import gzip
+import warnings
 import zlib
 from functools import partial
 from pathlib import Path
@@ -62,15 +63,16 @@ def _bits(path: Path, delimiter: str | None) -> np.ndarray:
             lines = [line for line in file if line.strip() and not line.startswith("# ")]
         if not lines:
             raise ValueError("it is empty")
-        rows = np.loadtxt(lines, np.float32, delimiter=delimiter, comments=None, ndmin=2)
-        if (others := rows[(rows != 0) & (rows != 1)]).size:
-            raise ValueError(f"it holds {others[0]:g}")
+        with warnings.catch_warnings(action="error"):  # Older NumPy only warns as it cuts 0.5 to 0.
+            rows = np.loadtxt(lines, np.uint8, delimiter=delimiter, comments=None, ndmin=2)
+        if rows.max() > 1:
+            raise ValueError(f"it holds {rows.max()}")
     except (ValueError, OSError, EOFError, zlib.error) as error:
         raise ValueError(
             f"Expected {path.name} to hold rows of 0 and 1 separated by {delimiter or ' '!r}, but: "
             f"{str(error).partition('; use `usecols`')[0].rstrip('.')}."
         ) from error
-    return rows.astype(np.uint8)
+    return rows
 
 
 def _splits(sources: list[Source], folder: Folder, delimiter: str | None) -> Splits:
