@@ -56,3 +56,13 @@ def class_ids(labels: Any, rows: int, labelled: Any = None) -> tuple[tuple, np.n
     ids = np.full(rows, -1, np.int32)
     ids[labelled] = inverse
     return tuple(classes.tolist()), ids
+
+
+def unwrapped(array: np.ndarray) -> np.ndarray:
+    """Integers that JAX would wrap round to 32 bits, as floats. Other arrays stay as they are."""
+    wide = array.dtype.kind in "iu" and array.itemsize > 4 and array.size > 0
+    return (
+        array.astype(float)
+        if wide and not -(2**31) <= array.min() <= array.max() < 2**31
+        else array
+    )

@@ -105,12 +105,6 @@ def in_chunks(function: Callable[[np.ndarray], Array], x: np.ndarray) -> np.ndar
     return result
 
 
-@partial(jax.jit, static_argnames="front_end")
-@full_precision
-def _transform(front_end: Callable, fitted: PyTree, x: Array) -> Array:
-    return front_end(fitted, x)
-
-
 def checked_inputs(recipe: Recipe, x: Any, name: str) -> np.ndarray:
     """Raw inputs as an array that the recipe's front end accepts."""
     x = checks.numbers(x, name)
@@ -120,11 +114,11 @@ def checked_inputs(recipe: Recipe, x: Any, name: str) -> np.ndarray:
 
 def transform(recipe: Recipe, fitted: PyTree, x: np.ndarray) -> Float[np.ndarray, "rows ..."]:
     """The front end's output for checked inputs."""
-    return in_chunks(partial(_transform, recipe.front_end, fitted), x)
+    return in_chunks(partial(recipe.front_end.transform, fitted), x)
 
 
 def _checked_visible(model: Model, name: str, x: np.ndarray) -> Array:
-    v = _transform(model.recipe.front_end, model.fitted, x)
+    v = model.recipe.front_end.transform(model.fitted, x)
     if v.shape[1:] != model.visible_shape:
         raise ValueError(
             f"Expected {name} to give rows of shape {model.visible_shape}, as in training, "

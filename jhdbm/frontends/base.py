@@ -1,12 +1,16 @@
 """What a front end is, and the two that learn nothing from the data."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 from flax import linen
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree, Shaped
+
+from jhdbm import checks
+from jhdbm.precision import full_precision
 
 Labels = Int[np.ndarray, " rows"]
 
@@ -28,9 +32,19 @@ class FrontEnd:
         """Transform each row on its own. The result is flattened for the visible layer."""
         raise NotImplementedError
 
+    def transform(self, fitted: PyTree, x: np.ndarray) -> Float[Array, "rows ..."]:
+        """`__call__` for checked NumPy inputs. Work that only the host can do belongs here."""
+        return _compiled(self, fitted, checks.unwrapped(x))
+
     def restore(self, fitted: PyTree, v: Float[Array, "rows ..."]) -> Float[Array, "rows ..."]:
         """Generated rows in the terms of raw inputs, as far as the transform can be undone."""
         return v
+
+
+@partial(jax.jit, static_argnames="front_end")
+@full_precision
+def _compiled(front_end: FrontEnd, fitted: PyTree, x: Array) -> Array:
+    return front_end(fitted, x)
 
 
 @dataclass(frozen=True)
