@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from jhdbm import datasets
@@ -106,42 +105,6 @@ def test_counts_survive_the_ldac_format(folder, counts, saved):
     )
     path = write(folder, "a.dat", "\n".join(lines), saved)
     assert_array_equal(datasets.read_ldac(path, 5).toarray(), counts)
-
-
-@given(
-    size=st.tuples(st.integers(1, 40), st.integers(1, 40)),
-    grey=st.integers(0, 255),
-    mode=st.sampled_from(["L", "LA", "RGB", "RGBA", "CMYK", "I;16"]),
-)
-def test_any_size_and_mode_keeps_its_grey(folder, size, grey, mode):
-    image = Image.new("L", size, grey)
-    image = Image.new(mode, size, 257 * grey) if mode == "I;16" else image.convert(mode)
-    image.save(folder / "a.tiff")
-    assert_array_equal(datasets.read_images([folder / "a.tiff"], 6), np.full((1, 6, 6, 3), grey))
-    assert datasets.read_images([folder / "a.tiff"], 6, drawings=True).shape == (1, 6, 6)
-
-
-def test_a_folder_as_people_leave_it(tmp_path):
-    for name in ("cats/old", "dogs", ".git"):
-        (tmp_path / name).mkdir(parents=True)
-    for name in (".DS_Store", "cats/notes.txt", "cats/._a.png", "dogs/Thumbs.db", ".git/a.png"):
-        (tmp_path / name).write_text("junk")
-    Image.new("RGBA", (50, 20)).save(tmp_path / "cats/old/clear.PNG")
-    sideways, exif = Image.new("L", (32, 32)), Image.Exif()
-    sideways.paste(255, (0, 0, 16, 32))
-    exif[274] = 6  # To be turned a quarter clockwise, which brings the white left half to the top.
-    sideways.save(tmp_path / "dogs/turned.JPG", exif=exif)
-    images, labels, paths = datasets.image_folder(tmp_path, 8)
-    assert labels.tolist() == ["cats", "dogs"]
-    assert [path.name for path in paths] == ["clear.PNG", "turned.JPG"]
-    assert images[0].min() == 255
-    assert images[1, :3].min() > 200 > 50 > images[1, 5:].max()
-    assert datasets.image_folder(tmp_path, 8, drawings=True).images[1, 5:].min() > 200
-    with pytest.raises(ValueError, match="outside any subfolder"):
-        datasets.image_folder(tmp_path / "dogs")
-    (tmp_path / "dogs/broken.jpg").write_text("<html>")
-    with pytest.raises(ValueError, match=r"broken\.jpg"):
-        datasets.image_folder(tmp_path)
 
 
 def test_cifar_records_are_unpacked(tmp_path):

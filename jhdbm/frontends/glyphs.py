@@ -8,15 +8,22 @@ import numpy as np
 from jaxtyping import Array, Float, PyTree
 
 from jhdbm import checks
+from jhdbm.frontends import scans
 from jhdbm.frontends.base import FrontEnd
+
+_MAX_SIZE = 1024
+#: How many rows are checked at a time, so that a memory map is never copied whole.
+_ROWS = 1024
 
 
 @dataclass(frozen=True)
 class Glyphs(FrontEnd):
     """Drawings of any size, centred and scaled by the moments of their ink.
 
+    A drawing that is not ink above 0 on paper of exactly 0 is first lifted off its paper.
+
     Attributes:
-        size: the side of the square result.
+        size: the side of the square result, up to 1024.
         spread: the ink's standard deviation in the result, as a fraction of the side.
         stretch: how far each axis is scaled on its own, from 0 (keep the shape) to 1.
         blur: the pen's standard deviation, in pixels of the result.
@@ -29,6 +36,11 @@ class Glyphs(FrontEnd):
 
     def __post_init__(self) -> None:
         checks.at_least(2, size=self.size)
+        if self.size > _MAX_SIZE:
+            raise ValueError(
+                f"Expected size to be at most {_MAX_SIZE}, got {self.size}. Lower it: drawings of "
+                "any size are resampled to this one."
+            )
 
     def check(self, x: np.ndarray) -> None:
         if x.ndim != 3:
@@ -36,13 +48,17 @@ class Glyphs(FrontEnd):
                 f"Expected drawings of shape [n, height, width], got {x.shape}. Give one drawing "
                 "as x[None], and average any colour channels."
             )
-        edge = np.concatenate([x[:, 0], x[:, -1], x[:, :, 0], x[:, :, -1]], 1).mean()
-        if x.min() < 0 or edge > 0.75 * x.max():
-            raise ValueError(
-                f"Expected ink above 0 on paper of 0, got values from {float(x.min()):g} to "
-                f"{float(x.max()):g} with edges of {edge:.3g}. Invert dark ink on white paper: "
-                "1 - x / x.max()."
-            )
+        for start in range(0, len(x), _ROWS):
+            for row in start + scans.unclean(x[start : start + _ROWS]):
+                scans.ink(x[row], f"row {row}")
+
+    def transform(self, fitted: PyTree, x: np.ndarray) -> Array:
+        if len(rows := scans.unclean(x)):
+            lifted = np.array(x, np.result_type(x, np.float32))
+            for row in rows:
+                lifted[row] = scans.ink(x[row], f"row {row}")
+            x = lifted
+        return super().transform(fitted, x)
 
     def __call__(self, fitted: PyTree, x: Array) -> Array:
         return jax.vmap(self._normalise)(x.astype(float))

@@ -30,9 +30,23 @@ class Photos(FrontEnd):
                 f"Expected RGB images of shape [n, height, width, 3], got {x.shape}. Give one "
                 "as x[None], put the channels last, and drop any alpha channel."
             )
-        if x.min() < 0 or x.max() > 255 or (x.dtype.kind == "f" and 0 < x.max() <= 1):
+        if self.size > 1024:
             raise ValueError(
-                f"Expected pixels from 0 to 255, got {x.min():g} to {x.max():g}. Rescale them."
+                f"Expected size to be at most 1024, got {self.size}. Lower it: photographs of any "
+                "size are resampled to this one."
+            )
+        low, high = x.min((1, 2, 3)), x.max((1, 2, 3))
+        wrong = (low < 0) | (high > 255)
+        if x.dtype.kind in "bf":
+            # A scale of 0 to 1 can overshoot, but then not to whole numbers, as dark pixels are.
+            for row in np.flatnonzero((high > 0) & (high < 4)):
+                wrong[row] |= high[row] <= 1 or (x[row] % 1).any()
+        if wrong.any():
+            row = wrong.argmax()
+            raise ValueError(
+                f"Expected pixels from 0 to 255, got {float(low[row]):g} to {float(high[row]):g} "
+                f"in row {row} ({wrong.sum()} of {len(x)} rows are off that scale). Rescale and "
+                "clip them, as in (255 * x).clip(0, 255), or give truly dark ones as uint8."
             )
 
     def __call__(self, fitted: PyTree, x: Array) -> Array:
