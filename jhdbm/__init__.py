@@ -10,6 +10,7 @@ from jhdbm import (
     frontends,
     hdp,
     parallel,
+    plot,
     recipes,
 )
 from jhdbm.compound import (
@@ -28,7 +29,7 @@ from jhdbm.compound import (
 )
 from jhdbm.dbm import Bernoulli, Categorical, Gaussian, Multinomial, Spin, Unit
 from jhdbm.loop import Batch, Diverged
-from jhdbm.storage import load, save
+from jhdbm.saving import load, save
 from jhdbm.training import fit
 
 __all__ = [
@@ -59,6 +60,7 @@ __all__ = [
     "init",
     "load",
     "parallel",
+    "plot",
     "predict_proba",
     "recipes",
     "save",

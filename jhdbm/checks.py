@@ -1,30 +1,58 @@
 """Checks made once where values come in from the host. Jitted code checks shapes only."""
 
+import zlib
 from numbers import Integral, Real
 from typing import Any
 
+import jax
 import numpy as np
+from scipy import sparse
 
 
 def numbers(values: Any, name: str) -> np.ndarray:
     """`values` as a finite, non-empty numeric array, without a copy where it already is one."""
     try:
+        if sparse.issparse(values):
+            raise TypeError("it is sparse, so call its toarray()")
+        if np.ma.is_masked(values):
+            raise TypeError("some entries are masked, so fill them in")
         array = values if isinstance(values, np.memmap) else np.asarray(values)
-        if array.dtype.kind not in "buif":
-            array = array.astype(np.float32)
-    except (TypeError, ValueError) as error:
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"it holds {array.dtype} values")
+        if array.dtype.kind not in "buif" or array.itemsize > 8:
+            array = array.astype(float)
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(
-            f"Expected {name} to be a dense rectangular array of numbers, but: {error}. "
-            "Drop or encode text columns, and give every row the same shape."
+            f"Expected {name} to be a dense rectangular array of real numbers, but: {error}. "
+            "Drop or encode columns of text and dates, and give every row the same shape."
         ) from error
     if array.ndim == 0 or array.size == 0:
         raise ValueError(f"Expected {name} to hold at least one row, got shape {array.shape}.")
-    if not np.isfinite([array.min(), array.max()]).all():
+    if array.dtype.kind == "f" and not np.isfinite([array.min(), array.max()]).all():
         raise ValueError(
             f"Expected {name} to be finite, got {np.sum(~np.isfinite(array))} NaN or infinite "
             "values. Fill them in or drop their rows."
         )
-    return array
+    return portable(array)
+
+
+def portable(array: np.ndarray) -> np.ndarray:
+    """`array` in a type that JAX takes whole. It would wrap large integers round to 32 bits."""
+    wide = array.dtype.kind in "iu" and array.itemsize > 4 and array.size > 0
+    if wide and not -(2**31) <= int(array.min()) <= int(array.max()) < 2**31:
+        return array.astype(float)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+
+
+def fingerprint(x: np.ndarray) -> np.uint32:
+    """A checksum of up to 64 evenly spaced rows, by which `resume=` knows its data. Never 0."""
+    rows = np.ascontiguousarray(x[:: -(-len(x) // 64)], float)
+    return np.uint32(zlib.crc32(rows.data) or 1)
+
+
+def traced(tree: Any) -> bool:
+    """Whether any leaf has no value yet, as under `jit`, `vmap` and `grad`."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 def at_least(minimum: int, **settings: int) -> None:
@@ -56,13 +84,3 @@ def class_ids(labels: Any, rows: int, labelled: Any = None) -> tuple[tuple, np.n
     ids = np.full(rows, -1, np.int32)
     ids[labelled] = inverse
     return tuple(classes.tolist()), ids
-
-
-def unwrapped(array: np.ndarray) -> np.ndarray:
-    """Integers that JAX would wrap round to 32 bits, as floats. Other arrays stay as they are."""
-    wide = array.dtype.kind in "iu" and array.itemsize > 4 and array.size > 0
-    return (
-        array.astype(float)
-        if wide and not -(2**31) <= array.min() <= array.max() < 2**31
-        else array
-    )

@@ -12,7 +12,7 @@ import optax
 from flax import linen
 from jaxtyping import Array, ArrayLike, Float
 
-from jhdbm.convolution import correlate
+from jhdbm._numerics.convolution import correlate
 
 #: The deviation of an input's logits. Above it few words are used; below it words say little.
 _SPREAD = 1.5
@@ -22,6 +22,7 @@ class Words(linen.Module):
     """An encoder, then a softmax over `size` words.
 
     The last layer starts as a rotation, so that an untrained one keeps the angles between features.
+    Each input's logits are scaled to a deviation of 1.5, or of the encoder's `spread` if it has one.
     """
 
     encoder: linen.Module
@@ -35,7 +36,7 @@ class Words(linen.Module):
             bias_init=linen.initializers.normal(self.size**-0.5),
         )
         logits = head(self.encoder(v).reshape(len(v), -1))
-        return jax.nn.softmax(_SPREAD * jax.nn.standardize(logits))
+        return jax.nn.softmax(getattr(self.encoder, "spread", _SPREAD) * jax.nn.standardize(logits))
 
 
 class Average(linen.Module):
@@ -43,6 +44,32 @@ class Average(linen.Module):
 
     def __call__(self, v: Array) -> Array:
         return v.reshape(len(v), -1, v.shape[-1]).mean(1)
+
+
+class Fourier(linen.Module):
+    """Random Fourier features (Rahimi and Recht, 2007), for whitened rows.
+
+    Two rows' features agree as a Gaussian of their distance, so a far row resembles no class. They
+    are centred on their mean over the rows that `init` is given.
+
+    Attributes:
+        reach: that Gaussian's deviation, in units of the root of the number of columns.
+        frequencies: the fewest to draw. There are never fewer than columns.
+        spread: see `Words`.
+    """
+
+    reach: float = 3.0
+    frequencies: int = 256
+    spread: float = 1.0
+
+    @linen.compact
+    def __call__(self, v: Float[Array, "batch ..."]) -> Float[Array, "batch features"]:
+        v = v.reshape(len(v), -1)
+        shape = columns, count = v.shape[1], max(self.frequencies, v.shape[1])
+        rotated = v @ self.param("rotation", linen.initializers.orthogonal(), shape)
+        phases = rotated * (count / columns) ** 0.5 / self.reach
+        features = jnp.hstack([jnp.cos(phases), jnp.sin(phases)])
+        return features - self.param("centre", lambda _: features.mean(0))
 
 
 def _halve(x: Array) -> Array:

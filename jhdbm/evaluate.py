@@ -4,13 +4,13 @@ A scoring function is ``scorer(examples, example_labels, queries) -> [queries, c
 ``functools.partial(jhdbm.score, model)``.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from jhdbm import checks
+from jhdbm import checks, limits, tables
 from jhdbm.datasets import Episode
 
 Scorer = Callable[[Any, Any, Any], Any]
@@ -57,7 +57,7 @@ def episodes(
     ways: int,
     groups: Any = None,
     sources: Any = None,
-) -> Iterator[Episode]:
+) -> list[Episode]:
     """Seeded tasks with one example and one query for each of `ways` classes.
 
     Args:
@@ -68,13 +68,19 @@ def episodes(
         sources: each input's source, such as its drawer. A task takes its examples from one and
             its queries from another. By default each class's inputs are paired at random.
     """
+    checks.at_least(1, count=count, ways=ways)
     rng = np.random.default_rng(seed)
     _, ids = checks.class_ids(labels, len(x))
     groups = np.zeros(len(x)) if groups is None else np.asarray(groups)
     pools = [pool for g in np.unique(groups) if len(pool := np.unique(ids[groups == g])) >= ways]
     if not pools:
         raise ValueError(f"Expected a group with at least {ways} classes, found none. Lower ways.")
-    for _ in range(count):
+    x, sources = np.asarray(x), None if sources is None else np.asarray(sources)
+    limits.require(limits.ENTRIES, count=count, ways=ways, values=2 * x[0].size)
+    if (fewest := np.bincount(ids)[np.concatenate(pools)].min()) < 2:
+        raise ValueError(f"Expected two inputs of each class, got {fewest}. Drop such classes.")
+
+    def task() -> Episode:
         chosen = rng.choice(pools[rng.integers(len(pools))], ways, replace=False)
         members = [np.flatnonzero(ids == label) for label in chosen]
         if sources is None:
@@ -82,15 +88,28 @@ def episodes(
         else:
             two = rng.choice(np.unique(sources[members[0]]), 2, replace=False)
             pairs = np.array([[rows[sources[rows] == s][0] for s in two] for rows in members])
-        yield Episode(x[pairs[:, 0]], x[pairs[:, 1]], np.arange(ways))
+        return Episode(x[pairs[:, 0]], x[pairs[:, 1]], np.arange(ways))
+
+    return [task() for _ in range(count)]
+
+
+def _scores(scorer: Scorer, examples: Any, labels: Any, queries: Any) -> np.ndarray:
+    scores = np.asarray(scorer(examples, labels, queries))
+    if np.isnan(scores).any():
+        raise ValueError(f"Expected the scorer to give numbers, got {np.isnan(scores).sum()} NaNs.")
+    return scores
 
 
 def one_shot_error(scorer: Scorer, tasks: Iterable[Episode]) -> Estimate:
     """The share of queries whose best-scoring class is wrong. Each is classified on its own."""
     errors = [
-        np.mean(np.argmax(scorer(examples, np.arange(len(examples)), queries), 1) != answers)
+        np.mean(
+            np.argmax(_scores(scorer, examples, np.arange(len(examples)), queries), 1) != answers
+        )
         for examples, queries, answers in tasks
     ]
+    if not errors:
+        raise ValueError("Expected at least one task, got none. A generator can be read only once.")
     return Estimate.of(errors)
 
 
@@ -168,18 +187,18 @@ def against_the_rest(
         seed: for NumPy's generator.
     """
     checks.at_least(1, draws=draws, shots=min(shots))
+    test_x = tables.by_name(test_x, tables.column_names(x), "test_x")
     rng, (classes, ids) = np.random.default_rng(seed), checks.class_ids(labels, len(x))
     names, test_ids = checks.class_ids(test_labels, len(test_x))
     if absent := [name for name in classes if name not in names]:
         raise ValueError(f"Expected test inputs of every new class, found none of {absent[:5]}.")
     if (fewest := np.bincount(ids).min()) < max(shots):
         raise ValueError(f"Expected {max(shots)} inputs of each class, got {fewest}. Lower shots.")
+    limits.require(limits.ENTRIES, draws=draws, trials=len(shots) * len(classes), tests=len(test_x))
     trials = list(np.ndindex(len(shots), len(classes), draws))
     chosen = [rng.choice(np.flatnonzero(ids == c), shots[k], replace=False) for k, c, _ in trials]
     columns = np.repeat(np.arange(len(trials)), [len(rows) for rows in chosen])
-    scores = checks.numbers(
-        scorer(np.asarray(x)[np.concatenate(chosen)], columns, test_x), "scores"
-    )
+    scores = _scores(scorer, np.asarray(x)[np.concatenate(chosen)], columns, test_x)
     own = test_ids == np.array([names.index(name) for name in classes])[:, None]
     new = own.any(0)
     areas = [

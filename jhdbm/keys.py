@@ -6,6 +6,7 @@ finaliser. It fuses with whatever uses it and shards freely. It is for simulatio
 """
 
 import math
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -62,3 +63,9 @@ def fast_key(key: PRNGKeyArray) -> PRNGKeyArray:
     if jax.random.key_impl(key) == _GENERATOR:
         return key
     return jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl=_GENERATOR)
+
+
+@partial(jax.jit, static_argnames="count")
+def split(key: PRNGKeyArray, count: int) -> list[PRNGKeyArray]:
+    """`count` keys of this generator from any key, in one quick compilation."""
+    return list(jax.random.split(fast_key(key), count))

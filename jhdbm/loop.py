@@ -1,7 +1,9 @@
-"""The one training loop: shuffled minibatches under `lax.scan`, an epoch at a time."""
+"""The one training loop: shuffled minibatches, many steps to each call of compiled code."""
 
+import itertools
+import time
 from collections.abc import Callable, Hashable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,10 +13,16 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Int, PRNGKeyArray, PyTree, Shaped
 
 from jhdbm import parallel
+from jhdbm._numerics.compiling import Program
+from jhdbm._numerics.shapes import bucket, padded
 from jhdbm.keys import fast_key
 
 #: How much of a memory map is on the device at once.
 STREAM_BYTES = 2**27
+#: The most steps in one call. Their number is not part of the compiled program.
+_STEPS = 256
+#: How long to work between reports, where none is wanted after each epoch.
+_SECONDS = 0.25
 
 
 class Batch(NamedTuple):
@@ -46,56 +54,138 @@ def steps_per_epoch(rows: int, batch_size: int) -> int:
     return -(-rows // batch_size)
 
 
-def sample(x: np.ndarray | Array) -> np.ndarray | Array:
-    """Rows to start a model's statistics from: evenly spaced, within `STREAM_BYTES`."""
-    return x[:: -(-x.nbytes // STREAM_BYTES)]
-
-
-def attach(interrupt: KeyboardInterrupt, state: Any) -> None:
-    """Hand the work done to whoever catches an interrupt, or inspects it in a notebook."""
-    interrupt.state = state  # type: ignore[attr-defined]
-    interrupt.add_note("To continue, repeat the call with resume=sys.last_value.state.")
+def sample(x: np.ndarray) -> np.ndarray:
+    """Rows to start a model's statistics from: evenly spaced, whatever their type."""
+    return x[:: -(-4 * x.size // STREAM_BYTES)]
 
 
 class Runs(NamedTuple):
     """Asks for rows with the same label to come `length` at a time, as episodes need."""
 
-    labels: Int[Array, " rows"]
+    labels: Int[np.ndarray, " rows"]
     length: int
 
 
-@partial(jax.jit, static_argnames=("rows", "batch_size"))
-def _shuffle(
-    key: PRNGKeyArray, epoch: int, rows: int, batch_size: int, runs: Runs | None = None
-) -> Int[Array, "steps size"]:
-    row_key, run_key = jax.random.split(jax.random.fold_in(key, epoch))
-    order = jnp.argsort(jax.random.bits(row_key, (rows,)))  # Half the time of `permutation`.
-    if runs is not None:
-        order = order[jnp.argsort(runs.labels[order])]
-        places = jax.random.uniform(run_key, (rows,))[jnp.arange(rows) // runs.length]
-        order = order[jnp.argsort(places)]
-    size = min(batch_size, rows)
-    return jnp.pad(order, (0, -rows % size), constant_values=-1).reshape(-1, size)
+def shuffle(
+    seed: list[int], rows: int, size: int, runs: Runs | None = None
+) -> Int[np.ndarray, "steps size"]:
+    """One epoch's batches of row ids, padded with -1."""
+    generator = np.random.default_rng(seed)
+    order = generator.permutation(rows).astype(np.int32)
+    if runs is not None and runs.length > 1:
+        order = order[np.argsort(runs.labels[order], stable=True)]
+        places = generator.random(rows)[np.arange(rows) // runs.length]
+        order = order[np.argsort(places, stable=True)]
+    return padded(order, rows + -rows % size, -1).reshape(-1, size)
 
 
-@partial(jax.jit, static_argnames=("step", "settings", "mesh"))
-def _scan(
+@partial(Program, static_argnames=("step", "settings", "mesh"))
+def _steps(
     key: PRNGKeyArray,
     state: Any,
     x: Array,
     order: tuple[Array, Array],
+    count: int,
+    arguments: tuple,
     step: Callable,
     settings: Hashable,
-    mesh: Mesh | None = None,
-) -> tuple[Any, Any]:
-    """Steps on batches whose rows have the ids ``order[0]`` and the places ``order[1]`` in `x`."""
+    mesh: Mesh | None,
+) -> tuple[int, Any, Any]:
+    """Up to `count` steps, ending after any that is not finite: their number, state and infos.
 
-    def body(state: Any, rows: tuple[Array, Array]) -> tuple[Any, Any]:
-        batch = parallel.by_rows(mesh, Batch(x[rows[1]], rows[0], rows[0] >= 0))
-        state, info = step(key, state, batch, settings)
+    The batches' rows have the ids ``order[0]``, and the places ``order[1]`` in `x`.
+    """
+
+    @jax.jit  # So that it is traced once, for its shapes and for the loop.
+    def advance(state: Any, turn: Array) -> tuple[Any, Any]:
+        ids, places = (each[turn] for each in order)
+        batch = parallel.by_rows(mesh, Batch(x[places], ids, ids >= 0))
+        state, info = step(fast_key(key), state, batch, settings, *arguments)
         return parallel.shard(mesh, state), info
 
-    return jax.lax.scan(body, state, order)
+    def body(carry: tuple) -> tuple:
+        turn, state, infos, _ = carry
+        state, info = advance(state, turn)
+        infos = jax.tree.map(lambda each, one: each.at[turn].set(one), infos, info)
+        return turn + 1, state, infos, info.finite
+
+    first = jnp.zeros((), jnp.int32)
+    shapes = jax.eval_shape(advance, state, first)[1]
+    infos = jax.tree.map(lambda one: jnp.zeros((len(order[0]), *one.shape), one.dtype), shapes)
+    start = first, state, infos, jnp.array(True)
+    return jax.lax.while_loop(lambda carry: (carry[0] < count) & carry[3], body, start)[:3]
+
+
+class Loop:
+    """Runs ``step(key, state, batch, settings, *arguments) -> (state, info)`` on rows of `x`.
+
+    Batches depend on the key and ``state.step`` alone, so a resumed run equals an unbroken one. A
+    memory map is streamed. Other data is put on the device once, padded to a bucket's size.
+    `quick` is for steps that take long to compile; see `Program`.
+    """
+
+    def __init__(
+        self,
+        key: PRNGKeyArray,
+        x: np.ndarray,
+        batch_size: int,
+        runs: Runs | None = None,
+        mesh: Mesh | None = None,
+        quick: bool = False,
+    ) -> None:
+        self.key, self.x, self.mesh, self.quick, rows = key, x, mesh, quick, len(x)
+        size, seed = min(batch_size, bucket(rows)), np.asarray(jax.random.key_data(key)).tolist()
+        self.per_epoch = steps_per_epoch(rows, size)
+        self.epoch = lru_cache(1)(lambda epoch: shuffle([*seed, epoch], rows, size, runs))
+        self.data, self.capacity = None, _STEPS
+        if isinstance(x, np.memmap):
+            fitting = max(STREAM_BYTES // (x[0].nbytes * size), 1)
+            self.capacity = min(_STEPS, fitting, bucket(self.per_epoch))
+        else:
+            # Large data would take longer to copy than a program takes to compile.
+            small = x.nbytes < STREAM_BYTES // 16
+            self.data = parallel.replicate(mesh, padded(x, bucket(rows)) if small else x)
+
+    def call(self, state: Any, first: int, count: int, *how: Any) -> tuple[int, Any, Any]:
+        """`count` steps from number `first`; `how` is the arguments, the step and the settings."""
+        places = (divmod(number, self.per_epoch) for number in range(first, first + max(count, 1)))
+        ids = padded(np.array([self.epoch(epoch)[turn] for epoch, turn in places]), self.capacity)
+        x, order = self.data, (ids, ids)
+        if x is None:
+            x, order = self.x[ids.ravel()], (ids, np.arange(ids.size).reshape(ids.shape))
+        steps = _steps.suiting(state) if self.quick else _steps.usual
+        return steps(self.key, parallel.shard(self.mesh, state), x, order, count, *how, self.mesh)
+
+    def watch(
+        self,
+        step: Callable,
+        state: Any,
+        settings: Hashable,
+        steps: int,
+        *arguments: Any,
+        each_epoch: bool = True,
+    ) -> Iterator[tuple[Any, Any]]:
+        """Go on until ``state.step == steps``, yielding the state and the infos since the last.
+
+        Without `each_epoch`, short epochs are reported several at a time.
+
+        Raises:
+            Diverged: where ``info.finite`` is false.
+        """
+        done, epochs, how = int(state.step), 1, (arguments, step, settings)
+        while done < steps:
+            started, parts = time.monotonic(), []
+            end = min((done // self.per_epoch + epochs) * self.per_epoch, steps)
+            for first, last in itertools.pairwise([*range(done, end, self.capacity), end]):
+                taken, advanced, infos = self.call(state, first, last - first, *how)
+                taken, infos = jax.device_get((taken, infos))
+                if not infos.finite[taken - 1]:
+                    raise Diverged(self.call(state, first, int(taken) - 1, *how)[1])
+                state, done = advanced, last
+                parts.append(jax.tree.map(lambda each, taken=taken: each[:taken], infos))
+            if not each_epoch and jax.process_count() == 1:
+                epochs *= 2 if time.monotonic() - started < _SECONDS else 1
+            yield state, jax.tree.map(lambda *each: np.concatenate(each), *parts)
 
 
 def run(
@@ -108,57 +198,17 @@ def run(
     epochs: int,
     batch_size: int,
 ) -> Any:
-    """The state after whole epochs of `watch`, as one pure function with no checks."""
+    """The state after whole epochs, as one pure function with no checks, for use under `vmap`."""
     order_key, step_key = jax.random.split(fast_key(key))
+    size = min(batch_size, len(x))
 
-    def body(state: Any, epoch: Array) -> tuple[Any, None]:
-        order = _shuffle(order_key, epoch, len(x), batch_size)
-        return _scan(step_key, state, x, (order, order), step, settings)[0], None
+    def advance(state: Any, ids: Array) -> tuple[Any, None]:
+        return step(step_key, state, Batch(x[ids], ids, ids >= 0), settings)[0], None
 
-    return jax.lax.scan(body, state, jnp.arange(epochs))[0]
+    def epoch(state: Any, key: PRNGKeyArray) -> tuple[Any, None]:
+        order = jnp.pad(
+            jax.random.permutation(key, len(x)), (0, -len(x) % size), constant_values=-1
+        )
+        return jax.lax.scan(advance, state, order.reshape(-1, size))
 
-
-def _portions(x: Any, order: np.ndarray) -> Iterator[tuple[np.ndarray, tuple]]:
-    """A memory map's rows for these batches, a bounded number at a time, as `_scan` takes them."""
-    steps = max(STREAM_BYTES // (x[0].nbytes * order.shape[1]), 1)
-    for part in np.split(order, range(steps, len(order), steps)):
-        yield x[part.ravel()], (part, np.arange(part.size).reshape(part.shape))
-
-
-def watch(
-    key: PRNGKeyArray,
-    step: Callable,
-    state: Any,
-    x: np.ndarray | Array,
-    settings: Hashable,
-    *,
-    steps: int,
-    batch_size: int,
-    runs: Runs | None = None,
-    mesh: Mesh | None = None,
-) -> Iterator[tuple[Any, Any]]:
-    """Run ``step(key, state, batch, settings) -> (state, info)`` until ``state.step == steps``.
-
-    Yields the state and the stacked infos after each epoch. Batches depend on the key and
-    ``state.step`` alone, so a resumed run equals an unbroken one. A memory map is streamed; other
-    data is put on the device once.
-
-    Raises:
-        Diverged: where ``info.finite`` is false.
-    """
-    order_key, step_key = jax.random.split(fast_key(key))
-    data = None if isinstance(x, np.memmap) else parallel.replicate(mesh, x)
-    scan = partial(_scan, step_key, step=step, settings=settings, mesh=mesh)
-    state = parallel.shard(mesh, state)
-    while (done := int(state.step)) < steps:
-        epoch, start = divmod(done, steps_per_epoch(len(x), batch_size))
-        order = np.asarray(_shuffle(order_key, epoch, len(x), batch_size, runs))
-        order, parts = order[start : start + steps - done], []
-        for rows, batches in _portions(x, order) if data is None else [(data, (order, order))]:
-            advanced, infos = scan(state, rows, batches)
-            parts.append(infos := jax.device_get(infos))
-            if not infos.finite.all():
-                good = tuple(each[: infos.finite.argmin()] for each in batches)
-                raise Diverged(scan(state, rows, good)[0])
-            state = advanced
-        yield state, jax.tree.map(lambda *each: np.concatenate(each), *parts)
+    return jax.lax.scan(epoch, state, jax.random.split(order_key, epochs))[0]

@@ -4,22 +4,15 @@ Batches, persistent chains and the HDP's per-document arrays are split by rows. 
 replicated, and the compiler inserts the communication. The step itself does not change.
 """
 
+from typing import Any
+
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, PyTree
 
 _AXIS = "rows"
-#: The fields of a training state whose first axis counts chains or documents.
-_BY_ROWS = (
-    ".chains[",
-    ".chain.corpus.words",
-    ".chain.assignments",
-    ".chain.tables",
-    ".chain.lengths",
-)
 
 
 def mesh() -> Mesh:
@@ -27,7 +20,7 @@ def mesh() -> Mesh:
     return Mesh(np.array(jax.devices()), (_AXIS,))
 
 
-def _place(mesh: Mesh, array: Array, split: bool) -> Array:
+def _place(mesh: Any, array: Array, split: bool) -> Array:
     split = split and len(array) % mesh.size == 0
     sharding = NamedSharding(mesh, PartitionSpec(mesh.axis_names) if split else PartitionSpec())
     if isinstance(array, jax.core.Tracer):
@@ -37,7 +30,9 @@ def _place(mesh: Mesh, array: Array, split: bool) -> Array:
 
 def replicate(mesh: Mesh | None, tree: PyTree) -> PyTree:
     """A whole copy on each device."""
-    return jax.tree.map(lambda a: jnp.asarray(a) if mesh is None else _place(mesh, a, False), tree)
+    return jax.tree.map(
+        lambda a: jax.device_put(a) if mesh is None else _place(mesh, a, False), tree
+    )
 
 
 def by_rows(mesh: Mesh | None, batch: PyTree) -> PyTree:
@@ -46,14 +41,26 @@ def by_rows(mesh: Mesh | None, batch: PyTree) -> PyTree:
 
 
 def shard(mesh: Mesh | None, state: PyTree) -> PyTree:
-    """Lay out a training state, inside `jit` or outside it."""
-    if mesh is None:
-        return state
+    """Lay out a training state, inside `jit` or outside it.
 
-    def place(path: tuple, leaf: Array) -> Array:
-        return _place(mesh, leaf, any(name in jax.tree_util.keystr(path) for name in _BY_ROWS))
+    A dataclass or a named tuple has its fields replicated, except those that its class lists in
+    ``split_by_rows``.
+    """
 
-    return jax.tree.map_with_path(place, state)
+    def declares(node: object) -> bool:
+        return hasattr(node, "split_by_rows")
+
+    def place(node: Any) -> Any:
+        if not declares(node):
+            return _place(mesh, node, False)
+        children, structure = jax.tree.flatten_with_path(node, lambda child: child is not node)
+        placed = (
+            (by_rows if field.name in node.split_by_rows else shard)(mesh, child)
+            for (field,), child in children
+        )
+        return jax.tree.unflatten(structure, placed)
+
+    return state if mesh is None else jax.tree.map(place, state, is_leaf=declares)
 
 
 def gathered(array: Array) -> np.ndarray:

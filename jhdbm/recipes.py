@@ -124,13 +124,13 @@ def vectors(**sizes: Any) -> Recipe:
     The keywords are those of `compound`.
     """
     front_end, sizes = frontends.Whiten(within=True, shrinkage=1.0), {"words": 512, **sizes}
-    return compound(front_end, dbm.standard_normal, encoders.Average(), **sizes)
+    return compound(front_end, dbm.standard_normal, encoders.Fourier(), **sizes)
 
 
 _PAPER_INPUTS: dict[str, tuple[frontends.FrontEnd, Callable[[int], dbm.Unit]]] = {
     "characters": (frontends.Glyphs(), dbm.Bernoulli),
     "natural_images": (frontends.Patches(), dbm.Gaussian),
-    "motion": (frontends.Standardise(), dbm.standard_normal),
+    "motion": (frontends.Standardise(floor=0.01), dbm.standard_normal),
     "vectors": (frontends.Standardise(), dbm.standard_normal),
     "binary": (frontends.Identity(), dbm.Bernoulli),
 }

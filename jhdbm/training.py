@@ -1,47 +1,79 @@
-"""`fit`: a thin loop over `train_step`."""
+"""`fit`: the steps of `train_step`, in a loop that compiles each phase on its own."""
 
 import os
-import time
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
-from tqdm.auto import tqdm
 
-from jhdbm import checks, frontends, hdp, loop, recipes, storage
+from jhdbm import checkpoints, checks, hdp, loop, recipes, tables
+from jhdbm._numerics.compiling import Program, in_background
+from jhdbm.checkpoints import Progress
+from jhdbm.compound import saving
 from jhdbm.compound.model import Model, transform
-from jhdbm.compound.recipe import Recipe
-from jhdbm.compound.state import State, labelled_corpus, prepare
-from jhdbm.compound.step import Info, train_step
+from jhdbm.compound.recipe import Phase, Recipe
+from jhdbm.compound.start import labelled_corpus, prepare
+from jhdbm.compound.state import State
+from jhdbm.compound.step import Info, Schedule, advance, open_phase
+from jhdbm.hdp import padding
 
-_SECONDS_BETWEEN_SAVES = 60
+_open_phase = Program(open_phase, static_argnames="opening")
 
 
-def _with_unlabelled(x: np.ndarray, labels: Any, labelled: Any, extra: Any) -> tuple:
+def _with_unlabelled(x: np.ndarray, labels: Any, labelled: Any, extra: np.ndarray) -> tuple:
     """The inputs, labels and mask of labelled rows, with `extra` rows appended."""
     classes, ids = checks.class_ids(labels, len(x), labelled)
-    extra = checks.numbers(extra, "unlabelled")
     if extra.shape[1:] != x.shape[1:]:
         raise ValueError(f"Expected unlabelled rows of shape {x.shape[1:]}, got {extra.shape[1:]}.")
     ids = np.pad(ids, (0, len(extra)), constant_values=-1)
     return np.concatenate([x, extra]), np.array(classes)[ids], ids >= 0
 
 
-def _require_same_run(resume: State, recipe: Recipe, corpus: hdp.Corpus, classes: tuple) -> None:
+def _require_same_run(resume: State, x: np.ndarray, corpus: hdp.Corpus, classes: tuple) -> None:
     def given(corpus: hdp.Corpus) -> list:
         return [np.asarray(each).tolist() for each in (corpus.labels, corpus.parents)]
 
-    earlier = resume.recipe, resume.classes, given(resume.chain.corpus)
-    if earlier != (recipe, classes, given(corpus)):
+    same_inputs = int(resume.fingerprint) in (0, checks.fingerprint(x))
+    if not same_inputs or (resume.classes, given(resume.chain.corpus)) != (classes, given(corpus)):
         raise ValueError(
-            f"The state to resume ({resume.rows} rows) was made from other inputs, labels, parents "
-            f"or recipe than these ({corpus.documents} rows). Repeat the first call."
+            f"The state to resume ({resume.rows} rows) was made from other inputs, labels or "
+            f"parents than these ({corpus.documents} rows). Repeat the first call."
         )
+
+
+def _train(
+    key: PRNGKeyArray, state: State, recipe: Recipe, batches: loop.Loop, each_epoch: bool
+) -> Iterator[tuple[State, Info]]:
+    """The rest of the recipe's phases."""
+    spans = pairwise(recipe.boundaries(len(batches.x)).tolist())
+    left = [
+        (phase, Schedule(index, first, last, float(phase.rate)))
+        for index, (phase, (first, last)) in enumerate(zip(recipe.phases, spans, strict=True))
+        if last > int(state.step)
+    ]
+
+    def rehearse(state: State, phase: Phase, schedule: Schedule) -> None:
+        if phase.opening is not None:
+            _open_phase.suiting(state).lower(key, state, phase.opening).compile()
+        batches.call(state, 0, 0, (schedule,), advance, (phase.updates,))
+
+    later = left[1:] if recipe.transparent and batches.mesh is None else []
+    with in_background(*(partial(rehearse, state, *each) for each in later)) as wait_for:
+        for turn, (phase, schedule) in enumerate(left):
+            wait_for(turn - 1)
+            opened, chains = state, (phase.updates,)
+            if phase.opening is not None and int(state.step) == schedule.first:
+                opened = _open_phase.suiting(state)(key, state, phase.opening)
+            for state, infos in batches.watch(
+                advance, opened, chains, schedule.last, schedule, each_epoch=each_epoch
+            ):
+                yield state, infos
 
 
 def fit(
@@ -68,7 +100,7 @@ def fit(
         x: the training inputs. A NumPy memory map is streamed to the device.
         recipe: if None, that of `start`, or else chosen by `jhdbm.recipes.choose` and reported.
         unlabelled: further inputs with no labels.
-        checkpoint: a folder in which the state is saved about once a minute, and at the end.
+        checkpoint: a folder in which the state is saved, now and then and at the end.
         resume: a state of an earlier call with the same arguments, such as
             ``jhdbm.load(checkpoint)``. The result equals that of an unbroken run.
         callback: called after each epoch with the state and its steps' infos. Return true to stop.
@@ -79,70 +111,58 @@ def fit(
         jhdbm.Diverged: if a step is not finite. The error holds the last good state.
         KeyboardInterrupt: with the last whole epoch as its `state`, saved to any `checkpoint`.
     """
-    if checkpoint is not None and resume is None and storage.exists(checkpoint):
-        raise FileExistsError(
-            f"{checkpoint} already holds a save. Continue it with resume=jhdbm.load(checkpoint), "
-            "or name another folder."
-        )
     for name, value, kind in (("resume", resume, State), ("start", start, Model)):
         if not isinstance(value, kind | None):
             raise TypeError(f"Expected {name} to be a {kind.__name__}, got {type(value).__name__}.")
+    checkpoints.claim(checkpoint, resume)
     init_key, loop_key = jax.random.split(key)
-    x = checks.numbers(x, "x")
+    earlier = resume or start
+    columns = earlier.columns if earlier and earlier.columns else tables.column_names(x)
+    x = checks.numbers(tables.by_name(x, columns, "x"), "x")
     if unlabelled is not None:
-        x, labels, labelled = _with_unlabelled(x, labels, labelled, unlabelled)
-    if recipe is None and (earlier := resume or start) is not None:
-        recipe = earlier.recipe
+        extra = checks.numbers(tables.by_name(unlabelled, columns, "unlabelled"), "unlabelled")
+        x, labels, labelled = _with_unlabelled(x, labels, labelled, extra)
+    if resume is not None:
+        recipe = resume.recipe_for(recipe)
+    elif recipe is None and start is not None:
+        recipe = start.recipe
     if recipe is None:
         name, recipe = recipes.choose(x)
         warnings.warn(f"No recipe was given, so jhdbm.recipes.{name} was chosen.", stacklevel=2)
     recipe.front_end.check(x)
+    total = int(recipe.boundaries(len(x))[-1])
+    corpus, classes = labelled_corpus(len(x), labels, recipe, labelled, parents)
+    roomy = padding.pad(corpus) if recipe.transparent else corpus
     if resume is None:
-        state, v = prepare(init_key, x, labels, recipe, labelled, parents, start)
+        state, v = prepare(init_key, x, roomy, recipe, start)
     else:
-        corpus, classes = labelled_corpus(len(x), labels, recipe, labelled, parents)
-        _require_same_run(resume, recipe, corpus, classes)
-        state, v = resume, transform(recipe, resume.fitted, x)
+        _require_same_run(resume, x, corpus, classes)
+        state = resume.replace(chain=padding.resized(resume.chain, roomy))
+        v = transform(recipe, resume.fitted, x)
     if learning_rate is not None:
         state = state.replace(learning_rate=jnp.asarray(learning_rate, float))
 
-    steps, saved, classes = int(recipe.boundaries(len(x))[-1]), time.monotonic(), state.classes
-    epochs = loop.watch(
-        loop_key,
-        train_step,
-        state.replace(classes=()),  # The names of the classes would each time compile anew.
-        v,
-        replace(recipe, front_end=frontends.Identity()),  # It has been applied once and for all.
-        steps=steps,
-        batch_size=recipe.batch_size,
-        runs=loop.Runs(jnp.asarray(state.chain.corpus.labels), recipe.siblings),
-        mesh=mesh,
-    )
-    first = int(state.step)
-    bar = tqdm(None, "compiling", steps, initial=first, unit="step", disable=not progress)
-    try:
-        for advanced, infos in epochs:
-            state = advanced.replace(classes=classes)
-            bar.set_description(recipe.phases[infos.phase[-1]].name, refresh=False)
-            bar.set_postfix_str(f"{infos.topics[-1]} topics", refresh=False)
-            bar.update(len(infos.phase))
-            # Hosts must save together, and their clocks would not agree on when.
-            due = time.monotonic() - saved > _SECONDS_BETWEEN_SAVES or jax.process_count() > 1
-            if checkpoint is not None and due:
-                storage.save(checkpoint, state)
-                saved = time.monotonic()
-            if callback is not None and callback(state, infos):
-                break
-    except loop.Diverged as error:
-        error.state = error.state.replace(classes=classes)
-        raise
-    except KeyboardInterrupt as error:
-        loop.attach(error, state)
-        raise
-    finally:
-        bar.close()
-        if checkpoint is not None and state.step > first:
-            storage.save(checkpoint, state)
-    model = state.model
+    # The loop works without names, lengths and the true number of rows, so that it is reused.
+    names = {"recipe": recipe, "classes": classes, "columns": columns, "upgraded": state.upgraded}
+    bare = state.replace(recipe=recipe.structure, classes=(), columns=None, upgraded=False)
+
+    def whole(state: State) -> State:
+        return state.replace(chain=padding.resized(state.chain, corpus), **names)
+
+    def run() -> Iterator[Progress]:
+        runs = loop.Runs(np.asarray(corpus.labels), recipe.siblings)
+        batches = loop.Loop(loop_key, v, recipe.batch_size, runs, mesh, quick=True)
+        try:
+            for state, infos in _train(loop_key, bare, recipe, batches, callback is not None):
+                stop = callback and (lambda state, infos=infos: callback(state, infos))
+                shown = recipe.phases[infos.phase[-1]].name, f"{infos.topics[-1]} topics"
+                yield Progress(partial(whole, state), int(state.step), *shown, stop)
+        except loop.Diverged as error:
+            error.state = whole(error.state)
+            raise
+
+    first = Progress(partial(whole, bare), int(state.step), "compiling")
+    options: dict = {"total": total, "unit": "step", "progress": progress, "pack": saving.pack}
+    model = checkpoints.follow(first, run(), checkpoint, **options).model
     hdp.warn_if_full(model.tree)
     return model

@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Research variants
 #
-# Six changes to the model, none of which edits the package.
+# Eleven changes to the model, none of which edits the package.
 
 # %%
 from dataclasses import dataclass, replace
@@ -17,7 +17,9 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import matplotlib.pyplot as plt
 import numpy as np
+import optax
 from flax import linen
 from numpyro import distributions
 from numpyro.infer import MCMC
@@ -99,6 +101,23 @@ method = dbm.Method(penalty=roughness)
 print("smooth:", test_likelihood(train([Bernoulli(64), Bernoulli(16)], method=method).params))
 
 # %% [markdown]
+# ## A penalty on activations
+#
+# The gradient passes through the inferred layers. This penalty asks for few active hidden units.
+
+
+# %%
+def activity(params, data):
+    return 0.5 * data.mean(data.layers[1].sum(1))
+
+
+active = []
+for penalty in (None, activity):
+    params = train([Bernoulli(64), Bernoulli(16)], method=dbm.Method(penalty=penalty)).params
+    active.append(dbm.mean_field(params, bits).means[0].sum(1).mean())
+print("active units, without and with it:", *active)
+
+# %% [markdown]
 # ## Another prior, under NUTS
 #
 # Gibbs sampling needs Gamma priors on the concentrations. NUTS takes any distribution.
@@ -123,9 +142,92 @@ recipe = recipes.compound(
     jhdbm.frontends.Identity(), Bernoulli, encoder, [reading], topics=16, effort=EFFORT
 )
 known = labels < 7
-model = jhdbm.fit(key, bits[known], labels[known], recipe, progress=False)
 tasks = evaluate.episodes(0, bits[~known], labels[~known], count=100, ways=3)
-print("3-way error:", evaluate.one_shot_error(partial(jhdbm.score, model), tasks))
+
+
+def trial(recipe):
+    """Train on the digits 0 to 6, and tell 7, 8 and 9 apart from one example of each."""
+    model = jhdbm.fit(key, bits[known], labels[known], recipe, progress=False)
+    print("3-way error:", evaluate.one_shot_error(partial(jhdbm.score, model), tasks))
+    return model
+
+
+model = trial(recipe)
+print("cosine on pixels:", evaluate.one_shot_error(evaluate.cosine(np.asarray), tasks))
+
+# %% [markdown]
+# ## An objective with its own parameters and optimiser
+#
+# `from_loss` makes an update from any loss. This one trains the encoder together with a linear
+# classifier of its words.
+
+
+# %%
+def first_weights(key, model):
+    return jnp.zeros(model.posteriors.mean_words.shape)
+
+
+def linear_probe(key, model, weights, inputs):
+    logits = jnp.sqrt(model.read(inputs.v)) @ weights.T
+    losses = optax.softmax_cross_entropy_with_integer_labels(logits, inputs.labels)
+    return inputs.mean(losses), {"accuracy": inputs.mean(logits.argmax(1) == inputs.labels)}
+
+
+probe = compound.from_loss(linear_probe, ["encoder"], init=first_weights, optimizer=optax.adam)
+probing = jhdbm.Phase("probe", 2, probe, compound.Encoded(redraw=True))
+probed = trial(replace(recipe, phases=[probing]))
+
+# %% [markdown]
+# ## A new scoring rule
+#
+# A scorer gives the logit of each query under each class. This one uses the overlap of their words,
+# with a scale that the episodes learn.
+
+
+# %%
+@dataclass(frozen=True)
+class Overlap(compound.Scorer):
+    def init(self, key, topics, words):
+        return {"scale": jnp.array(20.0), "bias": jnp.array(-15.0)}
+
+    def logits(self, model, classes, counts):
+        overlap = jnp.sqrt(counts / model.draws) @ jnp.sqrt(classes.mean_words).T
+        return model.tuning["scale"] * overlap + model.tuning["bias"]
+
+
+episodes = jhdbm.Phase("episodes", 2, compound.Episodes(reader=0.0), compound.Encoded())
+overlapping = trial(replace(recipe, predictor=Overlap(), phases=[episodes]))
+
+# %% [markdown]
+# ## A word sampler
+#
+# This one lets the HDP's expectation of a document pull on the words that the model reads in it.
+
+
+# %%
+@dataclass(frozen=True)
+class Primed(compound.WordSampler):
+    pull: float = 0.3
+
+    def __call__(self, key, documents, params, recipe):
+        logits = jnp.log(documents.read(documents.v)) + self.pull * jnp.log(documents.prior + 1e-9)
+        return jax.random.categorical(key, logits[:, None], shape=documents.words.shape)
+
+
+primed = trial(replace(recipe, phases=[jhdbm.Phase("topics", 3, words=Primed())]))
+
+# %% [markdown]
+# ## A convolutional recipe
+#
+# `couplings` says how each layer meets the next. The result trains, saves and plots like any other.
+
+# %%
+windows = dbm.Convolution(image=(8, 8, 1), filters=16, window=4, stride=2)
+recipe = recipes.paper(
+    "binary", hidden=[np.prod(windows.output)], words=64, topics=16, tuned=False, effort=EFFORT
+)
+convolutional = trial(replace(recipe, couplings=[windows, dbm.Dense()]))
+jhdbm.plot.filters(plt.subplots(figsize=(3, 3))[1], convolutional, side=4)
 
 # %% [markdown]
 # ## Many runs at once

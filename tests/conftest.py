@@ -2,9 +2,11 @@ import os
 
 import hypothesis
 import jax
+import jaxtyping
 import matplotlib
 import pytest
 
+jaxtyping.install_import_hook("jhdbm", "tests.shapes.checked")
 matplotlib.use("agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")

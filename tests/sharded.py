@@ -37,10 +37,10 @@ x, labels = np.random.default_rng(0).random((20, 10)) < 0.3, np.arange(20) % 2
 states, key, mesh = [], jax.random.key(0), parallel.mesh() if jax.device_count() > 1 else None
 jhdbm.fit(key, x, labels, recipe, mesh=mesh, callback=lambda s, _: states.append(s))
 state, alone = states[-1], dbm.fit(key, x, [Bernoulli(10), Bernoulli(3)], 2, 8, mesh=mesh)
-split = state.chain.assignments, state.learner.chains[0]
+split = parallel.shard(mesh, state).chain.assignments, state.own(compound.Likelihood()).chains[0]
 result = {
     "shards": [len(array) // len(array.addressable_shards[0].data) for array in split],
-    "weights": np.asarray(state.learner.params.weights[0]).tolist(),
+    "weights": np.asarray(state.params.weights[0]).tolist(),
     "history": alone.history.tolist(),
     "topic_words": np.asarray(state.chain.topic_words).tolist(),
 }

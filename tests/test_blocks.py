@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jhdbm import blocks, dbm, hdp, random
+from jhdbm import dbm, hdp
+from jhdbm._numerics import blocks, random
 from tests.dbm.oracle import Oracle
 
 ORACLE = Oracle("deep")

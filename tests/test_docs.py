@@ -1,7 +1,9 @@
 """The examples in the manual and the notebooks run."""
 
 import re
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import jupytext
@@ -28,17 +30,48 @@ def test_page_runs(page, capsys, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.py")), ids=lambda path: path.stem)
-def test_notebook_runs(path, capsys, monkeypatch):
+def test_notebook_runs(path, capsys, monkeypatch, tmp_path):
     monkeypatch.delenv("JHDBM_DATA", raising=False)
     cells = jupytext.read(path).cells
     code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
-    exec(code.replace("EFFORT = 1.0", "EFFORT = 0.04"), {"__name__": "__main__"})
+    exec(code.replace("EFFORT = 1.0", "EFFORT = 0.04"), names := {"__name__": "__main__"})
     for number in plt.get_fignums():
         plt.figure(number).canvas.draw()
     plt.close("all")
     printed = capsys.readouterr().out
     assert printed
     assert not re.search(r"\bnan\b", printed)
+    if path.stem == "5_variants":
+        assert (
+            max(len(cell.source.splitlines()) for cell in cells if "import " not in cell.source)
+            < 25
+        )
+        check_the_variants(SimpleNamespace(**names), tmp_path)
+
+
+def check_the_variants(made, folder):
+    x, labels = made.bits[made.known], made.labels[made.known]
+    assert made.active[1] < made.active[0] - 1
+
+    def accuracy(model):
+        return np.mean(np.argmax(jhdbm.predict_proba(model, x, none=0), 1) == labels)
+
+    # All three start from the same untrained encoder, and chance is 1 in 7.
+    assert not np.array_equal(*(jax.tree.leaves(m.encoder)[0] for m in (made.probed, made.primed)))
+    assert min(map(accuracy, (made.probed, made.primed, made.overlapping))) > 0.6
+    assert made.overlapping.tuning["scale"] != 20
+    jhdbm.save(folder / "scorer", made.overlapping)
+    with pytest.raises(ValueError, match="Overlap"):
+        jhdbm.load(folder / "scorer")
+    assert accuracy(jhdbm.load(folder / "scorer", made.overlapping.recipe)) == accuracy(
+        made.overlapping
+    )
+
+    fit = partial(jhdbm.fit, made.key, x, labels, made.convolutional.recipe, progress=False)
+    fit(checkpoint=folder / "run", callback=lambda state, _: state.step > 20)
+    resumed = fit(resume=jhdbm.load(folder / "run"))
+    assert resumed.params.weights[0].shape == (4, 4, 1, 16)
+    assert jax.tree.all(jax.tree.map(np.array_equal, resumed, made.convolutional))
 
 
 def test_teaching_a_saved_model_takes_five_lines(tmp_path, monkeypatch, capsys):

@@ -5,7 +5,8 @@ import pytest
 from flax import linen
 from numpy.testing import assert_allclose
 
-from jhdbm import augment, convolution, frontends
+from jhdbm import augment, frontends
+from jhdbm._numerics import convolution
 
 KEY = jax.random.key(0)
 LETTER = np.zeros((20, 20))
@@ -27,7 +28,7 @@ def test_whitening_within_classes_is_undone_and_keeps_rounding_small():
     assert_allclose(spread.T @ spread / 600, np.eye(3), atol=0.01)
     assert_allclose(back, x, atol=1e-4)
     windows = np.column_stack([x, 1e-14 * rng.normal(size=600), np.ones(600)]).reshape(-1, 2, 5)
-    for front_end in (frontends.Standardise(), frontends.Windows()):
+    for front_end in (frontends.Standardise(floor=0.01), frontends.Windows()):
         assert np.abs(apply(front_end, windows, labels[:300])[0][..., 3:]).max() < 1e-6
 
 

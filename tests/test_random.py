@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from jhdbm import Multinomial, random
+from jhdbm import Multinomial
+from jhdbm._numerics import random
 from jhdbm.keys import fast_key
 from tests.tolerance import FALSE_ALARM, assert_frequencies, assert_mean
 
@@ -12,8 +13,9 @@ KEY = fast_key(jax.random.key(0))
 
 
 @pytest.mark.parametrize("shape", [1e-3, 0.3, 1.0, 7.0, 1e4, 1e7])
-def test_log_gamma_has_the_gamma_law(shape):
-    draws = np.asarray(random.log_gamma(KEY, jnp.full(40_000, shape)), np.float64)
+@pytest.mark.parametrize("size", [40_000, 70_000], ids=["in blocks", "gathered"])
+def test_log_gamma_has_the_gamma_law(shape, size):
+    draws = np.asarray(random.log_gamma(KEY, jnp.full(size, shape)), np.float64)
     assert stats.kstest(draws, stats.loggamma(shape).cdf).pvalue > FALSE_ALARM
     assert_mean(draws, special.digamma(shape))
 
@@ -45,10 +47,11 @@ def test_histogram_ignores_padding():
 @pytest.mark.parametrize(
     ("customers", "a"), [(0, 1), (1, 0.1), (2, 1), (9, 0.4), (400, 3), (30, 1e4), (50, 0)]
 )
-def test_table_counts_follow_the_restaurant(customers, a):
+@pytest.mark.parametrize("size", [50_000, 70_000], ids=["in blocks", "gathered"])
+def test_table_counts_follow_the_restaurant(customers, a, size):
     law = np.ones(1)
     for seated in range(customers):
         opens = a / (a + seated) if seated else 1
         law = np.convolve(law, [1 - opens, opens])
-    tables = random.table_counts(KEY, jnp.full(50_000, customers), jnp.array(float(a)))
+    tables = random.table_counts(KEY, jnp.full(size, customers), jnp.array(float(a)))
     assert_frequencies(np.bincount(tables, minlength=len(law)), law)

@@ -13,7 +13,8 @@ import jhdbm
 from benchmarks.speed import operations, timing
 from benchmarks.speed.operations import LOWER, UPPER
 from benchmarks.speed.timing import KEY, ON_CPU, Job, bits, job, machine, repeated
-from jhdbm import Bernoulli, Phase, compound, dbm, hdp, random, recipes
+from jhdbm import Bernoulli, Phase, compound, dbm, hdp, recipes
+from jhdbm._numerics import random
 from jhdbm.keys import fast_key
 
 #: A name, our job, its multiply-adds, and the jobs to compare it with.

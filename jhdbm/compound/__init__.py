@@ -1,18 +1,23 @@
 """Where the DBM and the HDP meet: recipes and their pieces, `train_step`, scoring, generation."""
 
-from jhdbm.compound.episodes import Classify, Episodes, Supervised
 from jhdbm.compound.generation import generate, render
+from jhdbm.compound.gradients import from_loss
 from jhdbm.compound.model import Model, features, visible
-from jhdbm.compound.objectives import Conditional, Greedy, Learners, Lesson, Likelihood, Together
-from jhdbm.compound.predictive import Predictor
+from jhdbm.compound.objectives import Conditional, Greedy, Likelihood
+from jhdbm.compound.posteriors import ClassPosteriors
 from jhdbm.compound.recipe import Phase, Recipe
+from jhdbm.compound.scorers import Predictor, Scorer
 from jhdbm.compound.scoring import add_class, predict_proba, score
-from jhdbm.compound.state import State, init
+from jhdbm.compound.start import init
+from jhdbm.compound.state import State
 from jhdbm.compound.step import Info, train_step
-from jhdbm.compound.words import BottomUp, Documents, Encoded, Joint
+from jhdbm.compound.supervised import Classify, Episodes, Supervised
+from jhdbm.compound.updates import Inputs, Together, Update
+from jhdbm.compound.words import BottomUp, Documents, Encoded, Joint, Sweep, WordSampler
 
 __all__ = [
     "BottomUp",
+    "ClassPosteriors",
     "Classify",
     "Conditional",
     "Documents",
@@ -20,19 +25,23 @@ __all__ = [
     "Episodes",
     "Greedy",
     "Info",
+    "Inputs",
     "Joint",
-    "Learners",
-    "Lesson",
     "Likelihood",
     "Model",
     "Phase",
     "Predictor",
     "Recipe",
+    "Scorer",
     "State",
     "Supervised",
+    "Sweep",
     "Together",
+    "Update",
+    "WordSampler",
     "add_class",
     "features",
+    "from_loss",
     "generate",
     "init",
     "predict_proba",

@@ -5,53 +5,50 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from jhdbm import checks, dbm, random
+from jhdbm import checks, dbm, hdp, limits
+from jhdbm._numerics import random
 from jhdbm.compound.model import Model, visible
-from jhdbm.compound.predictive import Predictive, Roster
-from jhdbm.compound.words import BottomUp, Documents, Encoded
-from jhdbm.hdp.predictive import topic_counts
-from jhdbm.hdp.tokens import draw_topics
+from jhdbm.compound.posteriors import ClassPosteriors
+from jhdbm.compound.predictive import Predictive
+from jhdbm.compound.words import Documents, Encoded, Sweep
+from jhdbm.hdp.conjugate import normalised
+from jhdbm.hdp.fold_in import sampled_topics
 from jhdbm.keys import fast_key
-
-#: Sweeps over the words of an example. The second half of them is averaged.
-_WORD_SWEEPS = 100
 
 
 def _cooled(model: Model, variety: float) -> Predictive:
     """The predictive with no tuning, in which a class keeps closer to its examples."""
-    cold, tuning = -jnp.log(variety), jax.tree.map(jnp.zeros_like, model.predictive.tuning)
-    return model.predictive.replace(tuning=tuning._replace(alpha1=cold, alpha2=-cold, novelty=cold))
+    plain = model.recipe.predictor.predictive(model, tuned=False)
+    tree = plain.tree.scaled(alpha1=1 / variety, alpha2=variety)
+    return plain.replace(tree=tree, novelty=plain.novelty / variety)
 
 
 @jax.jit
-def _class_of(key: PRNGKeyArray, model: Model, v: Array, variety: float) -> Roster:
-    """The class of new inputs, whose words are sampled as they last were in training."""
-    tree, recipe, expected = model.tree, model.recipe, model.read(v)
-    sampler = next((phase.words for phase in reversed(recipe.phases) if phase.words), BottomUp())
-    sampler = Encoded(redraw=True) if isinstance(sampler, Encoded) else sampler
+def _class_of(key: PRNGKeyArray, model: Model, v: Array, variety: float) -> ClassPosteriors:
+    """The class of new inputs, whose words are on average those that training last drew."""
+    tree, recipe, v = model.tree, model.recipe, v.reshape(len(v), -1)
+    counts = expected = model.read(v)
+    samplers = [update.words for update in recipe.updates if isinstance(update, Sweep)]
+    if not isinstance(sampler := next(filter(None, samplers[::-1]), Encoded()), Encoded):
 
-    def sweep(carry: tuple[Array, Array], keys: PRNGKeyArray) -> tuple[tuple, tuple]:
-        words, counts = carry
-        theta = random.dirichlet(keys[0], tree.base + counts)
-        documents = Documents(v.reshape(len(v), -1), words, theta @ tree.topics, lambda _: expected)
-        words = sampler(keys[1], documents, model.params, recipe)
-        topics = draw_topics(keys[2], theta, tree.topics, words)
-        counts = random.histogram(topics, len(tree.topics)).astype(theta.dtype)
-        return (words, counts), (random.histogram(words, expected.shape[1]), counts)
+        def rewrite(key: PRNGKeyArray, prior: Array, words: Array) -> Array:
+            return sampler(
+                key, Documents(v, words, prior, lambda _: expected), model.params, recipe
+            )
 
-    start = jnp.full((len(v), model.draws), -1, jnp.int32), topic_counts(tree, expected)
-    _, draws = jax.lax.scan(sweep, start, jax.random.split(key, (_WORD_SWEEPS, 3)))
-    words, topics = (each[_WORD_SWEEPS // 2 :].mean(0) for each in draws)
-    return _cooled(model, variety).new_classes(words, topics, jnp.zeros(len(v), int), 1)
+        blank = hdp.Corpus(jnp.full((len(v), model.draws), -1, jnp.int32), *counts.shape)
+        _, counts = sampled_topics(key, blank, tree.topics, tree.base, rewrite=rewrite)
+    return _cooled(model, variety).new_classes(counts, jnp.zeros(len(v), int), 1)
 
 
 @partial(jax.jit, static_argnames=("count", "sweeps"))
 def _members(
     key: PRNGKeyArray,
     model: Model,
-    one: Roster,
+    one: ClassPosteriors,
     variety: float,
     beta: float,
     count: int,
@@ -60,7 +57,7 @@ def _members(
     class_key, theta_key, word_key, gibbs_key = jax.random.split(key, 4)
     predictive, params = _cooled(model, variety), model.params
     weights = random.dirichlet(class_key, jnp.tile(one.mass * one.weights, (count, 1)))
-    theta = random.dirichlet(theta_key, predictive.tuned.concentrations["alpha1"] * weights)
+    theta = random.dirichlet(theta_key, predictive.tree.concentrations["alpha1"] * weights)
     chances = predictive.words(one.replace(weights=theta))
     words = random.histogram(random.categorical(word_key, chances, model.draws), chances.shape[1])
     start = dbm.descend(params, words)
@@ -97,20 +94,25 @@ def generate(
         sweeps: of Gibbs sampling in the DBM.
     """
     checks.at_least(1, count=count)
+    widest = max(model.draws, *(unit.width for unit in model.params.units))
+    limits.require(limits.TOKENS, count=count, units=widest)
+    limits.require(limits.SWEEPS, sweeps=sweeps)
     if not (variety > 0 and beta > 0):
         raise ValueError(f"Expected variety and beta to be above 0, got {variety} and {beta}.")
     if (examples is None) == (label is None):
         raise ValueError("Expected either examples of a new class or label= of a known one.")
     example_key, key = jax.random.split(fast_key(key))
     if examples is not None:
-        one = _class_of(example_key, model, visible(model, examples, "examples"), variety)
+        one = _class_of(example_key, model.anonymous, visible(model, examples, "examples"), variety)
     elif label in model.classes:
-        one = jax.tree.map(lambda leaf: leaf[model.classes.index(label), None], model.roster)
+        one = jax.tree.map(
+            lambda leaf: np.asarray(leaf)[[model.classes.index(label)]], model.posteriors
+        )
     else:
         raise ValueError(f"Expected a label from model.classes, got {label!r}.")
-    return _members(key, model, one, variety, beta, count, sweeps)
+    return _members(key, model.anonymous, one, variety, beta, count, sweeps)
 
 
 def render(model: Model, words: Float[ArrayLike, "rows words"]) -> Float[Array, "rows ..."]:
     """Distributions over words, such as topics, as the inputs that one pass downwards gives."""
-    return model.restore(dbm.descend(model.params, model.draws * words)[0])
+    return model.restore(dbm.descend(model.params, model.draws * normalised(jnp.asarray(words)))[0])

@@ -1,22 +1,18 @@
 """A trained HDP-DBM, and the pass from raw inputs up to its words."""
 
-import tempfile
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int, PyTree
 
-from jhdbm import checks, dbm, hdp
-from jhdbm.compound.predictive import Predictive, Roster
+from jhdbm import checks, dbm, hdp, tables
+from jhdbm._numerics.precision import full_precision
+from jhdbm._numerics.shapes import in_chunks
+from jhdbm.compound.posteriors import ClassPosteriors
 from jhdbm.compound.recipe import Recipe
-from jhdbm.precision import full_precision
-
-_CHUNK = 256
 
 
 class Model(struct.PyTreeNode):
@@ -26,26 +22,35 @@ class Model(struct.PyTreeNode):
         fitted: what the front end learned.
         params: the DBM.
         encoder: the variables of the recipe's encoder, if it has one.
-        predictive: the HDP, and what episodes have learned about its predictive.
-        roster: what is known of each of `classes`.
+        tuning: the parameters of the recipe's scoring rule.
+        tree: the HDP's topics, classes and super-classes.
+        superclass_words: for each super-class slot, the sum of its training classes' mean words.
+        posteriors: what is known of each of `classes`.
+        radii: for each class, the greatest length of the visible layer among the training inputs
+            and its own examples. An input several times as long is not taken for that class.
         recipe: how the model was made.
         classes: the training labels in `numpy.unique` order, then those of `add_class`.
         visible_shape: the shape of one input after the front end.
+        columns: their names, if the training inputs were a data frame.
     """
 
     fitted: PyTree
     params: dbm.Params
     encoder: PyTree
-    predictive: Predictive
-    roster: Roster
+    tuning: PyTree
+    tree: hdp.Summary
+    superclass_words: Float[Array, "slots words"]
+    posteriors: ClassPosteriors
+    radii: Float[Array, " classes"]
     recipe: Recipe = struct.field(pytree_node=False)
     classes: tuple = struct.field(pytree_node=False)
     visible_shape: tuple[int, ...] = struct.field(pytree_node=False)
+    columns: tables.Columns = struct.field(pytree_node=False, default=None)
 
     @property
-    def tree(self) -> hdp.Summary:
-        """The HDP's topics, classes and super-classes."""
-        return self.predictive.tree
+    def anonymous(self) -> "Model":
+        """Without its classes and names, so that compiled code outlasts changes to them."""
+        return self.replace(posteriors=None, radii=None, classes=(), columns=None)
 
     @property
     def draws(self) -> int:
@@ -61,9 +66,9 @@ class Model(struct.PyTreeNode):
     @property
     def parents(self) -> Int[np.ndarray, " classes"]:
         """Each class's likeliest super-class slot; -1 for an added class that starts its own."""
-        empty = np.asarray(self.tree.homes.children) == 0
-        homes = np.asarray(self.roster.homes)
-        return np.column_stack([homes @ empty, homes * ~empty]).argmax(1) - 1
+        empty = np.asarray(self.tree.parent_level.children) == 0
+        chances = np.asarray(self.posteriors.parent_probs)
+        return np.column_stack([chances @ empty, chances * ~empty]).argmax(1) - 1
 
     def read(self, v: Float[Array, "batch ..."]) -> Float[Array, "batch words"]:
         """The expected word counts M q of visible rows. It is pure and differentiable."""
@@ -87,27 +92,9 @@ class Model(struct.PyTreeNode):
         printer.text(str(self))
 
 
-def in_chunks(function: Callable[[np.ndarray], Array], x: np.ndarray) -> np.ndarray:
-    """Apply a row-wise function in bounded memory, compiling for few shapes whatever ``len(x)``.
-
-    The result for a memory map is itself mapped, to a temporary file.
-    """
-    size = min(_CHUNK, 1 << (len(x) - 1).bit_length())
-    for start in range(0, len(x), size):
-        rows = np.minimum(np.arange(start, start + size), len(x) - 1)
-        part = np.asarray(function(x[rows]))[: len(x) - start]
-        if start == 0:
-            result = np.empty(shape := (len(x), *part.shape[1:]), part.dtype)
-            if isinstance(x, np.memmap):
-                with tempfile.TemporaryFile() as file:
-                    result = np.memmap(file, part.dtype, "w+", shape=shape)
-        result[start : start + size] = part
-    return result
-
-
-def checked_inputs(recipe: Recipe, x: Any, name: str) -> np.ndarray:
+def checked_inputs(recipe: Recipe, x: Any, name: str, columns: tables.Columns = None) -> np.ndarray:
     """Raw inputs as an array that the recipe's front end accepts."""
-    x = checks.numbers(x, name)
+    x = checks.numbers(tables.by_name(x, columns, name), name)
     recipe.front_end.check(x)
     return x
 
@@ -130,15 +117,32 @@ def _checked_visible(model: Model, name: str, x: np.ndarray) -> Array:
 
 def visible(model: Model, x: Any, name: str = "x") -> Float[Array, "rows ..."]:
     """Raw inputs as the DBM sees them, after the front end and before flattening."""
-    x = checked_inputs(model.recipe, x, name)
-    return jnp.asarray(in_chunks(partial(_checked_visible, model, name), x))
+    x = checked_inputs(model.recipe, x, name, model.columns)
+    return jax.device_put(in_chunks(partial(_checked_visible, model, name), x))
 
 
 _read = jax.jit(full_precision(Model.read))
 
 
+def lengths(v: np.ndarray) -> Float[np.ndarray, " rows"]:
+    """The Euclidean length of each visible row."""
+    flat = np.asarray(v).reshape(len(v), -1)
+    return np.sqrt(np.einsum("ij,ij->i", flat, flat))
+
+
+def readings(model: Model, x: Any, name: str) -> Float[np.ndarray, "rows words_and_length"]:
+    """On the host: each input's `features`, and last the length of its visible layer."""
+    if not isinstance(model, Model):
+        raise TypeError(f"Expected a Model, got {type(model).__name__}. A state has its .model.")
+    x, reader = checked_inputs(model.recipe, x, name, model.columns), model.anonymous
+
+    def read(rows: np.ndarray) -> np.ndarray:
+        v = _checked_visible(model, name, rows)
+        return np.column_stack([_read(reader, v), lengths(np.asarray(v))])
+
+    return in_chunks(read, x)
+
+
 def features(model: Model, x: Any, name: str = "x") -> Float[Array, "rows words"]:
     """Each input's expected word counts, M q: the mean of the top layer."""
-    reader = model.replace(classes=(), roster=None)  # So that added classes compile nothing.
-    x = checked_inputs(model.recipe, x, name)
-    return jnp.asarray(in_chunks(lambda x: _read(reader, _checked_visible(model, name, x)), x))
+    return jax.device_put(readings(model, x, name)[:, :-1])

@@ -1,58 +1,51 @@
-"""Objectives: what the DBM learns in a phase.
+"""Updates that train the DBM by maximum likelihood: layer by layer, whole, or given the words."""
 
-Each is called as ``objective(key, learners, lesson, method)`` and returns ``(learners, info)``.
-"""
-
-from collections.abc import Callable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+import optax
+from jaxtyping import Array, PRNGKeyArray
 
 from jhdbm import dbm
-from jhdbm.compound.model import Model
-from jhdbm.compound.student import Student
+from jhdbm.compound.state import State
+from jhdbm.compound.updates import Diagnostics, Inputs, Update
+from jhdbm.dbm.negative import given_top
 from jhdbm.dbm.penalties import Penalty
 
 
-class Learners(NamedTuple):
-    """The DBM, the RBMs of its greedy pretraining, and what is learned from labels."""
-
-    joint: dbm.Learner
-    stack: tuple[dbm.Learner, ...]
-    student: Student
-
-
-class Lesson(NamedTuple):
-    """A batch as an objective sees it.
-
-    Attributes:
-        v, mask: the visible layer, and which rows count.
-        labels: each row's given class; -1 for none.
-        counts: its word counts in the HDP.
-        rate: the learning rate in force.
-        model: gives the present model.
-    """
-
-    v: Float[Array, "batch visible"]
-    mask: Bool[Array, " batch"]
-    labels: Int[Array, " batch"]
-    counts: Float[Array, "batch words"]
-    rate: Float[Array, ""]
-    model: Callable[[], Model]
+def _learn(
+    key: PRNGKeyArray,
+    state: State,
+    learner: dbm.Learner,
+    v: Array,
+    method: dbm.Method,
+    **options: Any,
+) -> tuple[dbm.Params, dbm.Learner, Diagnostics]:
+    """`dbm.update`, with the parameters taken out of the learner, which keeps the rest."""
+    learner, info = dbm.update(
+        key, learner, v, method, penalty_weight=state.penalty_weight, **options
+    )
+    return learner.params, learner._replace(params=None), {"error": info.error}  # type: ignore[arg-type]
 
 
-def rest(key: PRNGKeyArray, learners: Learners, *_: object) -> tuple[Learners, dbm.Info]:
-    """The objective that learns nothing."""
-    return learners, dbm.Info(jnp.zeros(()), jnp.array(True))
+class Stacked(NamedTuple):
+    """One RBM of the stack: how its biases and offsets differ from the DBM's, and its optimiser."""
+
+    shift: tuple
+    opt_state: optax.OptState
+
+
+def shift(rbm: dbm.Params, plain: dbm.Params) -> tuple:
+    """How an RBM differs from the same one as `dbm.stack.split` gives it."""
+    return optax.tree.sub((rbm.biases, rbm.offsets), (plain.biases, plain.offsets))
 
 
 @dataclass(frozen=True)
-class Greedy:
+class Greedy(Update):
     """Train coupling `link` as an RBM on the layers below it, by `steps` of CD.
 
+    The RBMs are read from the present DBM at each step, so what other updates learn is kept.
     `penalty` applies to that RBM, in place of the recipe's.
     """
 
@@ -60,68 +53,104 @@ class Greedy:
     steps: int = 1
     penalty: Penalty | None = None
 
-    def __call__(
-        self, key: PRNGKeyArray, learners: Learners, lesson: Lesson, method: dbm.Method
-    ) -> tuple[Learners, dbm.Info]:
-        joint, stack = learners.joint, list(learners.stack)
-        v = dbm.stack.lift([rbm.params for rbm in stack[: self.link]], lesson.v)
-        method = replace(method, negative=dbm.Contrastive(self.steps), penalty=self.penalty)
-        stack[self.link], info = dbm.update(
-            key, stack[self.link], v, method, rate=lesson.rate, weights=lesson.mask
+    uses = frozenset({"optimizer"})
+
+    @property
+    def owner(self) -> Hashable:
+        return Greedy
+
+    def init(self, key: PRNGKeyArray, state: State) -> tuple[Stacked, ...]:
+        links = {each.link for each in (self, *state.recipe.updates) if isinstance(each, Greedy)}
+        if not links <= set(range(depth := state.params.depth)):
+            raise ValueError(f"Expected Greedy's links from 0 to {depth - 1}, got {sorted(links)}.")
+        return tuple(
+            Stacked(shift(rbm, rbm), state.recipe.method.start(rbm) if link in links else ())
+            for link, rbm in enumerate(dbm.stack.split(state.params))
         )
-        joint = joint._replace(params=dbm.stack.join(joint.params, [rbm.params for rbm in stack]))
-        return learners._replace(joint=joint, stack=tuple(stack)), info
+
+    def step(
+        self, key: PRNGKeyArray, state: State, own: tuple[Stacked, ...], inputs: Inputs, rate: Array
+    ) -> tuple[State, tuple[Stacked, ...], Diagnostics]:
+        rbms, link, opt_states = [], self.link, [each.opt_state for each in own]
+        for plain, each in zip(dbm.stack.split(state.params), own, strict=True):
+            biases, offsets = optax.tree.add((plain.biases, plain.offsets), each.shift)
+            rbms.append(plain.replace(biases=biases, offsets=offsets))
+        method = replace(
+            state.recipe.method, negative=dbm.Contrastive(self.steps), penalty=self.penalty
+        )
+        learner, v = (
+            dbm.Learner(rbms[link], opt_states[link], ()),
+            dbm.stack.lift(rbms[:link], inputs.v),
+        )
+        rbms[link], learner, report = _learn(
+            key, state, learner, v, method, rate=rate, weights=inputs.mask
+        )
+        opt_states[link], params = learner.opt_state, dbm.stack.join(state.params, rbms)
+        shifts = list(map(shift, rbms, dbm.stack.split(params)))
+        # Splitting and joining rounds, which a batch with no rows must not do.
+        old = state.params.biases, state.params.offsets, [each.shift for each in own]
+        biases, offsets, shifts = optax.tree.where(
+            inputs.mask.any(), (params.biases, params.offsets, shifts), old
+        )
+        state = state.replace(params=params.replace(biases=biases, offsets=offsets))
+        return state, tuple(map(Stacked, shifts, opt_states)), report
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class Likelihood(Update):
     """Maximum likelihood on the DBM alone, with the recipe's negative phase."""
 
-    def __call__(
-        self, key: PRNGKeyArray, learners: Learners, lesson: Lesson, method: dbm.Method
-    ) -> tuple[Learners, dbm.Info]:
-        joint, info = dbm.update(
-            key, learners.joint, lesson.v, method, rate=lesson.rate, weights=lesson.mask
+    uses = frozenset({"optimizer", "penalty", "negative"})
+
+    def init(self, key: PRNGKeyArray, state: State) -> dbm.Learner:
+        recipe: Any = state.recipe
+        learner: Any = dbm.learner(key, state.params, recipe.method, recipe.batch_size)
+        chains = () if isinstance(recipe.negative, dbm.Contrastive) else learner.chains
+        return learner._replace(params=None, chains=chains)
+
+    def step(
+        self, key: PRNGKeyArray, state: State, own: dbm.Learner, inputs: Inputs, rate: Array
+    ) -> tuple[State, dbm.Learner, Diagnostics]:
+        learner, method = own._replace(params=state.params), state.recipe.method
+        params, own, report = _learn(
+            key, state, learner, inputs.v, method, rate=rate, weights=inputs.mask
         )
-        return learners._replace(joint=joint), info
+        return state.replace(params=params), own, report
 
 
 @dataclass(frozen=True)
-class Conditional:
+class Conditional(Update):
     """Maximum likelihood given the HDP's words: the paper's fine-tuning.
 
     The partition function depends on the words, so each case has its own negative chain, which
-    starts from the case and runs `steps` sweeps with the top layer clamped.
+    starts from the case and has the top layer clamped. The recipe's `negative` moves those chains,
+    unless `steps` asks for that many Gibbs sweeps.
     """
 
-    steps: int = 5
+    steps: int | None = None
 
-    def __call__(
-        self, key: PRNGKeyArray, learners: Learners, lesson: Lesson, method: dbm.Method
-    ) -> tuple[Learners, dbm.Info]:
-        joint, info = dbm.update(
+    needs_words = True
+
+    @property
+    def uses(self) -> frozenset[str]:  # type: ignore[override]
+        return Likelihood.uses - ({"negative"} if self.steps else set())
+
+    def init(self, key: PRNGKeyArray, state: State) -> optax.OptState:
+        return state.recipe.method.start(state.params)
+
+    def step(
+        self, key: PRNGKeyArray, state: State, own: optax.OptState, inputs: Inputs, rate: Array
+    ) -> tuple[State, optax.OptState, Diagnostics]:
+        recipe, counts = state.recipe, state.word_counts(inputs.index)
+        negative = recipe.negative if self.steps is None else dbm.Contrastive(self.steps)
+        params, learner, report = _learn(
             key,
-            learners.joint,
-            lesson.v,
-            replace(method, negative=dbm.Contrastive(self.steps, clamp=(-1,))),
-            rate=lesson.rate,
-            weights=lesson.mask & jnp.any(lesson.counts > 0, -1),
-            top=lesson.counts,
+            state,
+            dbm.Learner(state.params, own, ()),
+            inputs.v,
+            replace(recipe.method, negative=given_top(negative)),
+            rate=rate,
+            weights=inputs.mask & counts.any(-1),
+            top=counts,
         )
-        return learners._replace(joint=joint), info
-
-
-@dataclass(frozen=True)
-class Together:
-    """Two objectives on each batch, one after the other. The error is that of the first."""
-
-    first: Callable
-    second: Callable
-
-    def __call__(
-        self, key: PRNGKeyArray, learners: Learners, lesson: Lesson, method: dbm.Method
-    ) -> tuple[Learners, dbm.Info]:
-        first_key, second_key = jax.random.split(key)
-        learners, first = self.first(first_key, learners, lesson, method)
-        learners, second = self.second(second_key, learners, lesson, method)
-        return learners, dbm.Info(first.error, first.finite & second.finite)
+        return state.replace(params=params), learner.opt_state, report

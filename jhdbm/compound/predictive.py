@@ -9,185 +9,119 @@ The last two terms are topics of the super-class's and the class's own, for what
 do not explain. The paper has the first term alone.
 """
 
-import math
-from dataclasses import dataclass
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from jhdbm import hdp
+from jhdbm._numerics.random import FLOOR
+from jhdbm.compound.posteriors import ClassPosteriors
 from jhdbm.hdp.conjugate import expected_tables, normalised
-from jhdbm.hdp.predictive import unseen_class
-from jhdbm.random import FLOOR
+from jhdbm.hdp.fold_in import EM_PASSES, expected_topics
+from jhdbm.hdp.predictive import child_base, unseen_class
 
-
-@dataclass(frozen=True)
-class Predictor:
-    """Where the predictive's settings start. `Episodes` tunes them.
-
-    Attributes:
-        evidence: how many independent words an input counts as. Its M words say much less than M.
-        novelty: the weight of a class's own topic for each example, nu.
-        kinship: the weight of its super-class's own topic, kappa.
-    """
-
-    evidence: float = 10.0
-    novelty: float = 1.0
-    kinship: float = 1.0
-
-    def __post_init__(self) -> None:
-        if not (self.evidence > 0 and all(0 <= value < math.inf for value in vars(self).values())):
-            raise ValueError(f"Expected evidence above 0 and weights of 0 or more, got {self}.")
-
-
-class Tuning(NamedTuple):
-    """What episodes have learned about the predictive. All zeros changes nothing.
-
-    Attributes:
-        evidence, novelty, kinship, alpha1, alpha2, topics: the logs of factors on these.
-        sharpness: the log of a further factor on the evidence for a new class's super-class.
-        handicap: divided by a class's examples and added to its log ratio, which makes up for the
-            noise in a class learned from few.
-        none, closeness: a class with no examples has the log ratio `none`, plus `closeness` times
-            that of a class whose words were the query's own.
-    """
-
-    evidence: Float[Array, ""]
-    novelty: Float[Array, ""]
-    kinship: Float[Array, ""]
-    alpha1: Float[Array, ""]
-    alpha2: Float[Array, ""]
-    sharpness: Float[Array, ""]
-    handicap: Float[Array, ""]
-    none: Float[Array, ""]
-    closeness: Float[Array, ""]
-    topics: Float[Array, "topics words"]
-
-    @classmethod
-    def neutral(cls, topics: int, words: int) -> "Tuning":
-        """The tuning that changes nothing."""
-        return cls._make([*jnp.zeros(len(cls._fields) - 1), jnp.zeros((topics, words))])
-
-    def setting(self, start: Predictor, name: str) -> Float[Array, ""]:
-        """One of the predictor's settings, as tuned."""
-        return getattr(start, name) * jnp.exp(getattr(self, name))
-
-
-class Roster(struct.PyTreeNode):
-    """What is known of some classes.
-
-    Attributes:
-        weights, mass: each one's topic weights are about Dir(mass x weights).
-        homes: the probability of each super-class slot.
-        words: the mean of its examples' distributions over words.
-        examples: their number.
-    """
-
-    weights: Float[Array, "classes topics"]
-    mass: Float[Array, " classes"]
-    homes: Float[Array, "classes slots"]
-    words: Float[Array, "classes words"]
-    examples: Float[Array, " classes"]
-
-
-def known_classes(tree: hdp.Summary, words: Int[Array, "classes words"]) -> Roster:
-    """The training classes, from the tree and the total word counts of each."""
-    nodes = jax.tree.map(lambda leaf: leaf[: len(words)], tree.levels["classes"])
-    homes = jax.nn.one_hot(nodes.parents, len(tree.homes.mass))
-    examples = jnp.maximum(nodes.children, 1).astype(float)
-    return Roster(nodes.weights, nodes.mass, homes, normalised(words.astype(float)), examples)
-
-
-class Judge(NamedTuple):
-    """Log ratios against the root's predictive. For classes they are linear in a query's words."""
-
-    slopes: Float[Array, "classes words"]
-    offsets: Float[Array, " classes"]
-    log_root: Float[Array, " words"]
-    none_slope: Float[Array, ""]
-    none_offset: Float[Array, ""]
-
-    def __call__(self, counts: Float[Array, "queries words"]) -> Float[Array, "queries classes"]:
-        return normalised(counts) @ self.slopes.T + self.offsets
-
-    def none(self, counts: Float[Array, "queries words"]) -> Float[Array, "queries 1"]:
-        """The log ratio of "none of these", which grows with the query's distance from the root."""
-        q = normalised(counts)
-        distance = jnp.sum(q * (jnp.log(q + FLOOR) - self.log_root), 1, keepdims=True)
-        return self.none_slope * distance + self.none_offset
+#: The root's weight in a super-class's own topic, in classes: just enough to fill an empty one.
+_ROOT_SHARE = 0.05
+#: Passes of EM in an episode, most of whose time they take. More tuned no better.
+_TRAINING_PASSES = 6
 
 
 class Predictive(struct.PyTreeNode):
-    """All that the predictive needs of a model.
+    """The tree, and the weights of the formula above.
 
     Attributes:
-        tree: the HDP's posterior means, before tuning.
-        kin: for each super-class slot, the sum of its training classes' mean words.
+        tree: the HDP's posterior means.
+        superclass_words: for each super-class slot, the sum of its training classes' mean words.
+        evidence, novelty, kinship: as in `Predictor`.
+        parent_evidence: `evidence` for the choice of a new class's super-class.
+        own_topics: whether that choice goes by super-classes' own topics, or by the shared ones.
     """
 
     tree: hdp.Summary
-    kin: Float[Array, "slots words"]
-    tuning: Tuning
-    start: Predictor = struct.field(pytree_node=False)
+    superclass_words: Float[Array, "slots words"]
+    evidence: ArrayLike
+    novelty: ArrayLike
+    kinship: ArrayLike
+    parent_evidence: ArrayLike
+    own_topics: bool = struct.field(pytree_node=False)
 
     @property
-    def tuned(self) -> hdp.Summary:
-        """The tree with tuned concentrations and topics."""
-        tree, tuning = self.tree, self.tuning
-        tree = tree.scaled(alpha1=jnp.exp(tuning.alpha1), alpha2=jnp.exp(tuning.alpha2))
-        return tree.replace(topics=normalised(tree.topics * jnp.exp(tuning.topics)))
+    def root(self) -> Float[Array, " words"]:
+        """The distribution of a word whose class is unknown."""
+        return self.tree.levels["root"].weights[0] @ self.tree.topics
 
-    @property
-    def _root(self) -> Float[Array, " words"]:
-        return self.tree.levels["root"].weights[0] @ self.tuned.topics
+    def _own_topic(self, superclass_words: Array) -> Array:
+        return normalised(superclass_words + _ROOT_SHARE * self.root)
 
-    @property
-    def _own_topics(self) -> Float[Array, "slots words"]:
-        """Each super-class's own topic. An empty one has the root's words."""
-        return normalised(self.kin + 0.05 * self._root)
+    def _log_words(self, superclass_words: Array, weights: Array) -> Array:
+        """The log distribution of words by which super-classes compete for a new class."""
+        shared = weights @ self.tree.topics
+        return jnp.log((self._own_topic(superclass_words) if self.own_topics else shared) + FLOOR)
 
-    def without(self, label: Int[Array, ""], known: Roster) -> "Predictive":
-        """With what one training class has taught its super-class taken back."""
-        kin = jnp.maximum(self.kin - known.homes[label][:, None] * known.words[label], 0)
-        return self.replace(tree=self.tree.without(label), kin=kin)
+    def _tables(self, counts: Array, passes: int = EM_PASSES) -> Array:
+        return expected_tables(expected_topics(self.tree, counts, passes), self.tree.base)
+
+    def _parent_logits(self, words: Array) -> Array:
+        log_words = self._log_words(self.superclass_words, self.tree.parent_level.weights)
+        return unseen_class(self.tree).log_prior + self.parent_evidence * words @ log_words.T
 
     def new_classes(
+        self, counts: Float[Array, "examples words"], ids: Int[Array, " examples"], count: int
+    ) -> ClassPosteriors:
+        """`count` new classes from their examples' word counts. Ids out of range are padding."""
+        words, tables = (
+            jax.ops.segment_sum(each, ids, count)
+            for each in (normalised(counts), self._tables(counts))
+        )
+        parents = jax.nn.softmax(self._parent_logits(words))
+        posterior = parents @ unseen_class(self.tree).bases + tables
+        return ClassPosteriors(
+            normalised(posterior), posterior.sum(-1), parents, normalised(words), words.sum(-1)
+        )
+
+    def held_out_classes(
         self,
-        counts: Float[Array, "examples words"],
-        topics: Float[Array, "examples topics"],
-        ids: Int[Array, " examples"],
-        count: int,
-    ) -> Roster:
-        """`count` new classes, from their examples' counts of words and of topics."""
-        tree, prior = self.tuned, unseen_class(self.tuned)
-        words = jax.ops.segment_sum(normalised(counts), ids, count)
-        families = self._own_topics if self.start.kinship else tree.homes.weights @ tree.topics
-        weight = self.tuning.setting(self.start, "evidence") * jnp.exp(self.tuning.sharpness)
-        homes = jax.nn.softmax(prior.log_home + weight * words @ jnp.log(families + FLOOR).T)
-        tables = jax.ops.segment_sum(expected_tables(topics, tree.base), ids, count)
-        posterior = homes @ prior.posterior + tables
-        return Roster(
-            normalised(posterior), posterior.sum(-1), homes, normalised(words), words.sum(-1)
-        )
+        counts: Float[Array, "rows words"],
+        labels: Int[Array, " rows"],
+        known: ClassPosteriors,
+    ) -> tuple[ClassPosteriors, Float[Array, "rows words"]]:
+        """A new class from each row, as if that row's training class had never been seen.
 
-    def words(self, roster: Roster) -> Float[Array, "classes words"]:
-        """The distribution of each class's next word."""
-        novelty, kinship = (
-            self.tuning.setting(self.start, name) for name in ("novelty", "kinship")
+        That changes one super-class for each row. The second result is the change that follows in
+        the class's expected super-class topic.
+        """
+        tree, words, prior = self.tree, normalised(counts), unseen_class(self.tree)
+        theirs, rest = known.parent_probs[labels], tree.parents_without(labels)
+        before = theirs @ self.superclass_words
+        after = jnp.maximum(before - known.mean_words[labels], 0)
+        fit = jnp.sum(words * self._log_words(after, rest.weights), 1)
+        seats = tree.seats(rest.children) / tree.seats(tree.parent_level.children).sum()
+        logit = jnp.log(seats) + self.parent_evidence * fit
+        parents = jax.nn.softmax(jnp.where(theirs > 0, logit[:, None], self._parent_logits(words)))
+        share = jnp.sum(parents * theirs, 1, keepdims=True)
+        base = child_base(tree.concentrations["alpha2"], rest.weights, rest.mass)
+        posterior = (parents * (1 - theirs)) @ prior.bases + share * base
+        posterior += self._tables(counts, _TRAINING_PASSES)
+        classes = ClassPosteriors(
+            normalised(posterior), posterior.sum(-1), parents, words, jnp.ones(len(words))
         )
+        return classes, share * (self._own_topic(after) - self._own_topic(before))
+
+    def words(
+        self, classes: ClassPosteriors, change: ArrayLike = 0.0
+    ) -> Float[Array, "classes words"]:
+        """Each class's distribution of its next word, after any `change` to its super-class topic."""
+        superclass = classes.parent_probs @ self._own_topic(self.superclass_words) + change
         return normalised(
-            roster.weights @ self.tuned.topics
-            + kinship * roster.homes @ self._own_topics
-            + novelty * roster.examples[:, None] * roster.words
+            classes.weights @ self.tree.topics
+            + self.kinship * jnp.maximum(superclass, 0)
+            + self.novelty * classes.examples[:, None] * classes.mean_words
         )
 
-    def judge(self, roster: Roster) -> Judge:
-        """What weighs queries against these classes."""
-        tuning, log_root = self.tuning, jnp.log(self._root + FLOOR)
-        evidence = tuning.setting(self.start, "evidence")
-        slopes = evidence * (jnp.log(self.words(roster) + FLOOR) - log_root)
-        offsets = tuning.handicap / roster.examples
-        return Judge(slopes, offsets, log_root, evidence * tuning.closeness, tuning.none)
+    def log_ratios(
+        self, counts: Float[Array, "queries words"], words: Float[Array, "classes words"]
+    ) -> Float[Array, "queries classes"]:
+        """How much likelier each query is under each distribution of words than under the root."""
+        slopes = jnp.log(words + FLOOR) - jnp.log(self.root + FLOOR)
+        return self.evidence * normalised(counts) @ slopes.T

@@ -1,29 +1,35 @@
 """A recipe: the structure of a model and of its training, with every piece replaceable."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+import math
+import warnings
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from flax import linen
 
-from jhdbm import checks, dbm, encoders, hdp, loop
-from jhdbm.compound.predictive import Predictor
-from jhdbm.dbm.learning import Optimizer
+from jhdbm import checks, dbm, encoders, hdp, limits, loop
+from jhdbm.compound.scorers import Predictor, Scorer
+from jhdbm.compound.updates import Update
+from jhdbm.compound.words import Sweep
 from jhdbm.dbm.negative import Negative
+from jhdbm.dbm.optimizers import Optimizer
 from jhdbm.dbm.penalties import Penalty
 from jhdbm.frontends import FrontEnd
+
+#: Settings that only some updates read.
+_OPTIONAL = "negative", "penalty", "optimizer", "encoder_optimizer", "kernel"
 
 
 @dataclass(frozen=True)
 class Phase:
-    """A stretch of training, defined by which pieces are at work.
+    """A stretch of training, in which each batch goes through a chain of updates.
 
     Attributes:
         name: shown in progress bars.
         epochs: passes over the data.
-        objective: what is learned by gradient (see `jhdbm.compound.objectives` and `episodes`).
-        words: where the HDP's words come from (see `jhdbm.compound.words`), or None to hold the
-            HDP fixed.
+        objective: an `Update`, or several `Together`.
+        words: a word sampler, whose `Sweep` comes before the objective.
         rate: this phase's multiple of the learning rate. It falls over the second half.
         min_steps: small data gets more epochs, until the phase has this many steps.
         opening: ``(key, chain, prior) -> chain``, applied to the HDP at the phase's first step.
@@ -31,14 +37,27 @@ class Phase:
 
     name: str
     epochs: int
-    objective: Callable | None = None
-    words: Callable | None = None
+    objective: Update | None = None
+    words: Callable | Update | None = None
     rate: float = 1.0
     min_steps: int = 0
     opening: Callable | None = None
 
     def __post_init__(self) -> None:
         checks.at_least(1, epochs=self.epochs)
+        if not isinstance(self.objective, Update | None):
+            raise TypeError(
+                f"Expected the objective to be an Update, got {self.objective!r}. Make one with "
+                "compound.from_loss, or subclass compound.Update."
+            )
+        if not 0 <= self.rate < math.inf:
+            raise ValueError(f"Expected a rate of 0 or more, got {self.rate}.")
+
+    @property
+    def updates(self) -> tuple[Update, ...]:
+        """The chain, in order."""
+        sweep = self.words if isinstance(self.words, Update | None) else Sweep(self.words)
+        return tuple(part for each in (sweep, self.objective) if each for part in each.parts)
 
 
 @dataclass(frozen=True)
@@ -59,12 +78,13 @@ class Recipe:
             mean field's first guess. Every objective but `Greedy` trains it.
         read: like `infer`, for the expected words that `score` uses. The default is one pass
             upwards, because feedback draws the top layer towards prototypes.
-        predictor: where the settings of the HDP's predictive start.
+        predictor: the scoring rule, a `Scorer`.
         encoder_optimizer: from a multiple of the usual rate to the encoder's Optax optimiser.
         prior: the HDP's capacities and concentrations.
         kernel: the HDP's sampler.
         batch_size: rows in each of `fit`'s steps, and the number of persistent chains.
         siblings: `fit`'s batches hold rows of one class this many at a time, for `Episodes`.
+        couplings: how each layer meets the next, such as by `dbm.Convolution`. Dense by default.
     """
 
     front_end: FrontEnd
@@ -74,7 +94,7 @@ class Recipe:
     encoder: linen.Module | None = None
     recognition: Callable[[tuple[int, ...]], linen.Module] | None = None
     read: Callable[..., dbm.MeanField] = dbm.Infer(iterations=0)
-    predictor: Predictor = Predictor()
+    predictor: Scorer = Predictor()
     encoder_optimizer: Callable = encoders.muon
     prior: hdp.Prior = hdp.Prior()
     kernel: hdp.Kernel = hdp.Gibbs()
@@ -88,13 +108,15 @@ class Recipe:
     mixed: bool | None = None
     batch_size: int = 100
     siblings: int = 4
+    couplings: tuple[dbm.Coupling, ...] | None = None
 
     def __post_init__(self) -> None:
         checks.at_least(
             1, batch_size=self.batch_size, siblings=self.siblings, phases=len(self.phases)
         )
-        for name in ("hidden", "phases"):
-            object.__setattr__(self, name, tuple(getattr(self, name)))
+        for name in ("hidden", "phases", "couplings"):
+            if (pieces := getattr(self, name)) is not None:
+                object.__setattr__(self, name, tuple(pieces))
         try:
             hash(self)
         except TypeError as error:
@@ -107,6 +129,46 @@ class Recipe:
                 f"Expected the hidden layers to end in a Multinomial, got {self.hidden}. "
                 "For a DBM with no HDP on top, use dbm.fit."
             )
+
+    @property
+    def updates(self) -> tuple[Update, ...]:
+        """The updates of every phase, in order."""
+        return tuple(update for phase in self.phases for update in phase.updates)
+
+    @property
+    def owners(self) -> dict[Hashable, Update]:
+        """One update for each entry of `State.updates`, under its `owner`."""
+        return {update.owner: update for update in self.updates}
+
+    @property
+    def transparent(self) -> bool:
+        """Whether the kernel and every update are built in, so that what they read is known."""
+        return type(self.kernel) is hdp.Gibbs and all(u.uses is not None for u in self.updates)
+
+    @property
+    def structure(self) -> "Recipe":
+        """Without the phases' names and lengths, where those cannot affect compiled code."""
+        blank = (replace(phase, name="", epochs=1, rate=1.0, min_steps=0) for phase in self.phases)
+        return replace(self, phases=tuple(blank)) if self.transparent else self
+
+    def check(self) -> None:
+        """Refuse a recipe that cannot learn, and warn of settings that no phase would read."""
+        used: set[str] = set()
+        for update in self.updates:
+            if update.needs_words and "kernel" not in used:
+                raise ValueError(
+                    f"Expected the HDP to have words before {update.name}, which learns from them. "
+                    "Give this phase or an earlier one a sampler, such as words=compound.Encoded()."
+                )
+            used |= set(_OPTIONAL if update.uses is None else update.uses)
+        if self.encoder is None:
+            used = used - {"encoder_optimizer"} | {"read"}
+        default = {field.name: field.default for field in fields(Recipe)}
+        for name in {*_OPTIONAL, "read"} - used:
+            if getattr(self, name) != default[name]:
+                warnings.warn(
+                    f"The recipe's {name} is set, but nothing in it uses that.", stacklevel=4
+                )
 
     @property
     def method(self) -> dbm.Method:
@@ -122,4 +184,5 @@ class Recipe:
         """The step at which each phase starts on this many rows, and then the total."""
         steps = loop.steps_per_epoch(rows, self.batch_size)
         epochs = [max(phase.epochs, -(-phase.min_steps // steps)) for phase in self.phases]
+        limits.require(limits.STEPS, epochs=sum(epochs), batches=steps)
         return steps * np.cumsum([0, *epochs])

@@ -1,42 +1,63 @@
 """Learning new classes from a few examples, and weighing queries against them."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from jhdbm import checks
-from jhdbm.compound.model import Model, features, in_chunks
-from jhdbm.compound.predictive import Judge, Predictive, Roster
-from jhdbm.hdp.predictive import topic_counts
-from jhdbm.precision import full_precision
+from jhdbm._numerics.precision import full_precision
+from jhdbm._numerics.shapes import coarse_bucket, in_chunks, padded
+from jhdbm.compound.model import Model, readings
+from jhdbm.compound.posteriors import ClassPosteriors
+
+#: A query may be this many times a class's radius from the origin: room for any heavy tail.
+_REACH = 3.0
+#: The nats that it loses for each such distance further, which soon outweigh any words.
+_REMOTE = 1000.0
 
 
 @partial(jax.jit, static_argnames="count")
 @full_precision
-def _enrol(predictive: Predictive, counts: Array, ids: Array, count: int) -> Roster:
-    return predictive.new_classes(counts, topic_counts(predictive.tuned, counts), ids, count)
-
-
-_judge = jax.jit(full_precision(Predictive.judge))
+def _infer(model: Model, counts: Array, ids: Array, count: int) -> ClassPosteriors:
+    return model.recipe.predictor.predictive(model).new_classes(counts, ids, count)
 
 
 @jax.jit
 @full_precision
-def _against_background(new: Judge, known: Judge, counts: Array) -> Array:
-    rivals = jax.nn.logsumexp(known(counts), 1, b=1 / len(known.offsets), keepdims=True)
-    return new(counts) - jnp.logaddexp(rivals, 0) + jnp.log(2)
+def _weigh(model: Model, classes: ClassPosteriors, counts: Array) -> tuple[Array, Array]:
+    scorer = model.recipe.predictor
+    return scorer.logits(model, classes, counts), scorer.none(model, counts)
 
 
-@jax.jit
-@full_precision
-def _posterior(classes: Judge, prior: Array, counts: Array) -> Array:
-    return jax.nn.softmax(jnp.hstack([classes(counts), classes.none(counts)]) + jnp.log(prior))
+def _new_classes(
+    model: Model, read: np.ndarray, ids: np.ndarray
+) -> tuple[ClassPosteriors, np.ndarray]:
+    """The posteriors and radii of classes 0, 1, ... from their examples' `readings`."""
+    rows, count = coarse_bucket(len(read)), int(ids.max()) + 1
+    found = _infer(model.anonymous, padded(read[:, :-1], rows), padded(ids, rows, rows), rows)
+    radii = np.full(count, np.asarray(model.radii)[0])
+    np.maximum.at(radii, ids, read[:, -1])
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[:count], found), radii
+
+
+def _logits(model: Model, classes: ClassPosteriors, radii: Any) -> Callable:
+    """The function from `readings` to the logits of these classes, and then of "none of these"."""
+    count, bare, reach = len(radii), model.anonymous, _REACH * np.asarray(radii, float) + 1e-30
+    rows = np.minimum(np.arange(coarse_bucket(count)), count - 1)
+    roomy = jax.device_put(jax.tree.map(lambda leaf: np.asarray(leaf)[rows], classes))
+
+    def logits(read: np.ndarray) -> np.ndarray:
+        each, none = jax.device_get(_weigh(bare, roomy, read[:, :-1]))
+        beyond = np.clip(read[:, -1:] / reach - 1, 0, _REMOTE)
+        return np.hstack([each[:, :count] - _REMOTE * beyond, none])
+
+    return logits
 
 
 def _samples(models: Sequence[Model]) -> Sequence[Model]:
@@ -57,9 +78,9 @@ def score(
 ) -> Float[Array, "queries classes"]:
     """How much likelier each query is under each new class than under the background.
 
-    The score is the log ratio of two of the HDP's predictive probabilities for the query's expected
-    words. The background is half the model's own classes and half the root. The score is
-    deterministic, and a query's row does not depend on the other queries.
+    By default the score is the log ratio of two of the HDP's predictive probabilities for the
+    query's expected words. The background is half the model's own classes and half the root. The
+    score is deterministic, and a query's row does not depend on the other queries.
 
     Args:
         model: a trained model, which is not changed; or several posterior samples to average.
@@ -69,13 +90,17 @@ def score(
     """
     if not isinstance(model, Model):
         scores = [score(each, examples, example_labels, queries) for each in _samples(model)]
-        return jnp.asarray(logsumexp(scores, 0) - np.log(len(scores)))
-    counts = features(model, examples, "examples")
-    classes, ids = checks.class_ids(example_labels, len(counts))
-    roster = _enrol(model.predictive, counts, ids, len(classes))
-    new, known = (_judge(model.predictive, each) for each in (roster, model.roster))
-    weigh = partial(_against_background, new, known)
-    return jnp.asarray(in_chunks(weigh, np.asarray(features(model, queries, "queries"))))
+        return jax.device_put(logsumexp(scores, 0) - np.log(len(scores)))
+    read = readings(model, examples, "examples")
+    _, ids = checks.class_ids(example_labels, len(read))
+    new = _logits(model, *_new_classes(model, read, ids))
+    known = _logits(model, model.posteriors, model.radii)
+
+    def against_background(rows: np.ndarray) -> np.ndarray:
+        rivals = logsumexp(known(rows)[:, :-1], 1, keepdims=True) - math.log(len(model.classes))
+        return new(rows)[:, :-1] - np.logaddexp(rivals, 0) + math.log(2)
+
+    return jax.device_put(in_chunks(against_background, readings(model, queries, "queries")))
 
 
 def add_class(model: Model, examples: Any, name: Any) -> Model:
@@ -88,10 +113,11 @@ def add_class(model: Model, examples: Any, name: Any) -> Model:
         raise ValueError(f"Expected a name of the same kind as {model.classes[0]!r}, got {name!r}.")
     if name in model.classes:
         raise ValueError(f"The model already has a class {name!r}. Choose another name.")
-    counts = features(model, examples, "examples")
-    new = _enrol(model.predictive, counts, np.zeros(len(counts), np.int32), 1)
-    roster = jax.tree.map(lambda *rows: jnp.asarray(np.concatenate(rows)), model.roster, new)
-    return model.replace(roster=roster, classes=(*model.classes, name))
+    read = readings(model, examples, "examples")
+    new = _new_classes(model, read, np.zeros(len(read), np.int32))
+    old = model.posteriors, model.radii
+    posteriors, radii = jax.device_put(jax.tree.map(lambda *rows: np.concatenate(rows), old, new))
+    return model.replace(posteriors=posteriors, radii=radii, classes=(*model.classes, name))
 
 
 def predict_proba(
@@ -110,9 +136,12 @@ def predict_proba(
     """
     if not isinstance(model, Model):
         each = [predict_proba(one, queries, none=none, added=added) for one in _samples(model)]
-        return jnp.stack(each).mean(0)
+        return jax.device_put(np.mean(each, 0))
     if not (0 <= none < np.inf and 0 <= added < np.inf):
         raise ValueError(f"Expected prior weights of 0 or more, got none={none}, added={added}.")
     prior = np.append(np.where(np.arange(len(model.classes)) < model.trained, 1.0, added), none)
-    weigh = partial(_posterior, _judge(model.predictive, model.roster), prior)
-    return jnp.asarray(in_chunks(weigh, np.asarray(features(model, queries, "queries"))))
+    logits = _logits(model, model.posteriors, model.radii)
+    with np.errstate(divide="ignore"):
+        log_prior = np.log(prior)
+    read = readings(model, queries, "queries")
+    return jax.device_put(in_chunks(lambda rows: softmax(logits(rows) + log_prior, 1), read))

@@ -1,21 +1,19 @@
-"""The state of training, and its start."""
+"""The state of training."""
 
-from collections.abc import Mapping
-from functools import partial
+import warnings
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, Int, PyTree, UInt32
 
-from jhdbm import dbm, hdp, loop
-from jhdbm.compound.model import Model, checked_inputs, transform
-from jhdbm.compound.predictive import Predictive, known_classes
+from jhdbm import dbm, hdp, tables
+from jhdbm._numerics import random
+from jhdbm.compound.model import Model
+from jhdbm.compound.posteriors import training_classes
 from jhdbm.compound.recipe import Recipe
-from jhdbm.compound.student import Student
-from jhdbm.keys import fast_key
+from jhdbm.compound.updates import Update
 
 
 class State(struct.PyTreeNode):
@@ -23,27 +21,34 @@ class State(struct.PyTreeNode):
 
     Attributes:
         fitted: what the front end learned.
-        learner: the DBM with its optimiser and chains.
-        stack: the same for each RBM of greedy pretraining.
-        student: the encoder and the predictive's tuning, with their optimiser.
+        params, encoder, tuning: the DBM, the encoder and the scoring rule's parameters.
         chain: the HDP, with every document's words.
         class_words: the running total of each class's words, over its labelled inputs.
+        radius: the greatest length of the visible layer among the training inputs.
+        updates: what each update keeps for itself, such as its optimiser's state; see `own`.
         step: the steps taken so far.
         learning_rate, penalty_weight: leaves, so that runs can be vmapped over them.
+        fingerprint: a checksum of the training inputs, or 0 if it is not known.
+        upgraded: whether the run was begun by a version of jhdbm with other presets.
     """
 
     fitted: PyTree
-    learner: dbm.Learner
-    stack: tuple[dbm.Learner, ...]
-    student: Student
+    params: dbm.Params
+    encoder: PyTree
+    tuning: PyTree
     chain: hdp.State
     class_words: Int[Array, "classes words"]
+    radius: Float[Array, ""]
+    updates: tuple[PyTree, ...]
     step: Int[Array, ""]
     learning_rate: Float[Array, ""]
     penalty_weight: Float[Array, ""]
+    fingerprint: UInt32[Array, ""]
     recipe: Recipe = struct.field(pytree_node=False)
     classes: tuple = struct.field(pytree_node=False)
     visible_shape: tuple[int, ...] = struct.field(pytree_node=False)
+    columns: tables.Columns = struct.field(pytree_node=False, default=None)
+    upgraded: bool = struct.field(pytree_node=False, default=False)
 
     @property
     def rows(self) -> int:
@@ -58,19 +63,49 @@ class State(struct.PyTreeNode):
     @property
     def model(self) -> Model:
         """The model as trained so far."""
-        tree, lore = hdp.summarise(self.chain, self.recipe.prior), self.student.lore
-        roster = known_classes(tree, self.class_words)
-        kin = roster.homes.T @ roster.words
-        return Model(
-            fitted=self.fitted,
-            params=self.learner.params,
-            encoder=lore.encoder,
-            predictive=Predictive(tree, kin, lore.tuning, self.recipe.predictor),
-            roster=roster,
-            recipe=self.recipe,
-            classes=self.classes,
-            visible_shape=self.visible_shape,
+        tree = hdp.summarise(self.chain, self.recipe.prior)
+        posteriors, superclass_words = training_classes(tree, self.class_words)
+        shared = (
+            "fitted",
+            "params",
+            "encoder",
+            "tuning",
+            "recipe",
+            "classes",
+            "visible_shape",
+            "columns",
         )
+        return Model(
+            tree=tree,
+            superclass_words=superclass_words,
+            posteriors=posteriors,
+            radii=jnp.full(posteriors.mass.shape, self.radius),
+            **{name: getattr(self, name) for name in shared},
+        )
+
+    def own(self, update: Update) -> PyTree:
+        """What one of the recipe's updates keeps for itself."""
+        return self.updates[list(self.recipe.owners).index(update.owner)]
+
+    def word_counts(self, index: Int[Array, " batch"]) -> Float[Array, "batch words"]:
+        """The words that these inputs have in the HDP."""
+        corpus = self.chain.corpus
+        return random.histogram(corpus.words[index], corpus.vocabulary).astype(float)
+
+    def recipe_for(self, given: Recipe | None) -> Recipe:
+        """The state's own recipe, once it is clear that the caller means no other."""
+        if given is None or given == self.recipe:
+            return self.recipe
+        if not self.upgraded:
+            names = [
+                name for name, piece in vars(given).items() if piece != getattr(self.recipe, name)
+            ]
+            raise ValueError(
+                f"Expected the recipe that the state was made with, got one with other {names}. To "
+                "go on under a new recipe, use init or fit with start=state.model."
+            )
+        warnings.warn("This run began with an earlier jhdbm, and keeps its recipe.", stacklevel=3)
+        return self.recipe
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(f"Step {self.step}, phase {self.recipe.phases[self.phase].name}\n{self.model}")
@@ -79,130 +114,3 @@ class State(struct.PyTreeNode):
 def phase_at(step: Array, boundaries: np.ndarray) -> Int[Array, ""]:
     """The phase that a step falls in. The last one goes on for ever."""
     return jnp.sum(step[..., None] >= boundaries[1:-1], -1)
-
-
-def blank_corpus(rows: int, recipe: Recipe) -> hdp.Corpus:
-    """One document for each input, with no words yet."""
-    top: Any = recipe.hidden[-1]
-    return hdp.Corpus(jnp.full((rows, top.draws), -1, jnp.int32), rows, top.size)
-
-
-@partial(jax.jit, static_argnames="recipe")
-def fresh(
-    key: PRNGKeyArray, v: Array, corpus: hdp.Corpus, recipe: Recipe, params: Any = None
-) -> State:
-    """The pure part of `init`, given some of the front end's output and any pretrained DBM."""
-    weight_key, network_key, chain_key, hdp_key, student_key = jax.random.split(fast_key(key), 5)
-    if params is None:
-        rows = v.reshape(len(v), -1)
-        params = dbm.init(weight_key, [recipe.visible(rows.shape[1]), *recipe.hidden], rows)
-        if recipe.recognition is not None:
-            network = recipe.recognition(tuple(unit.width for unit in recipe.hidden))
-            params = dbm.with_recognition(network_key, params, network)
-    return State(
-        fitted=None,
-        learner=dbm.learner(chain_key, params, recipe.method, recipe.batch_size),
-        stack=tuple(
-            dbm.learner(chain_key, rbm, recipe.method, 1) for rbm in dbm.stack.split(params)
-        ),
-        student=Student.start(student_key, recipe, v, corpus.classes),
-        chain=recipe.kernel.start(hdp_key, corpus, recipe.prior),
-        class_words=jnp.zeros((corpus.classes, corpus.vocabulary), jnp.int32),
-        step=jnp.zeros((), jnp.int32),
-        learning_rate=jnp.asarray(dbm.default_rate(params), float),
-        penalty_weight=jnp.ones(()),
-        recipe=recipe,
-        classes=(),
-        visible_shape=v.shape[1:],
-    )
-
-
-def labelled_corpus(
-    rows: int, labels: Any, recipe: Recipe, labelled: Any, parents: Mapping | None
-) -> tuple[hdp.Corpus, tuple]:
-    """A blank corpus with the labels and any given super-classes, and the classes in order."""
-    corpus, classes = blank_corpus(rows, recipe).labelled(labels, labelled)
-    if parents is None:
-        return corpus, classes
-    if missing := [name for name in classes if name not in dict(parents)]:
-        raise ValueError(
-            f"Expected parents to map every class to a super-class, not {missing[:5]}."
-        )
-    homes = [parents[name] for name in classes]
-    if len(set(homes)) >= (slots := recipe.prior.max_superclasses):
-        raise ValueError(
-            f"Expected fewer than {slots} super-classes, got {len(set(homes))}. Raise "
-            "max_superclasses in the recipe's prior."
-        )
-    return corpus.labelled(labels, labelled, homes)
-
-
-def _require_same_layers(start: Model, recipe: Recipe) -> None:
-    for name in ("front_end", "visible", "hidden", "encoder", "recognition"):
-        if (old := getattr(start.recipe, name)) != (new := getattr(recipe, name)):
-            raise ValueError(
-                f"Expected the recipe's {name} to be that of the model to start from, {old}, got "
-                f"{new}. Make the recipe with dataclasses.replace(start.recipe, ...)."
-            )
-
-
-def prepare(
-    key: PRNGKeyArray,
-    x: np.ndarray,
-    labels: Any,
-    recipe: Recipe,
-    labelled: Any,
-    parents: Mapping | None,
-    start: Model | None,
-) -> tuple[State, Float[np.ndarray, "rows ..."]]:
-    """The work of `init` on checked inputs, and the front end's output for every row."""
-    front_key, key = jax.random.split(key)
-    corpus, classes = labelled_corpus(len(x), labels, recipe, labelled, parents)
-    if start is None:
-        fitted = recipe.front_end.fit(front_key, x, np.asarray(corpus.labels))
-        fitted = jax.tree.map(jnp.asarray, fitted)
-    else:
-        _require_same_layers(start, recipe)
-        fitted = start.fitted
-    v = transform(recipe, fitted, x)
-    if start is not None and v.shape[1:] != start.visible_shape:
-        raise ValueError(f"Expected rows of shape {start.visible_shape}, got {v.shape[1:]}.")
-    recipe.visible(v[0].size).check(v.reshape(len(v), -1))
-    state = fresh(key, loop.sample(v), corpus, recipe, None if start is None else start.params)
-    if start is not None:
-        lore = state.student.lore._replace(encoder=start.encoder)
-        state = state.replace(student=state.student._replace(lore=lore))
-    return state.replace(fitted=fitted, classes=classes), v
-
-
-def init(
-    key: PRNGKeyArray,
-    x: Any,
-    labels: Any,
-    recipe: Recipe,
-    *,
-    labelled: Any = None,
-    parents: Mapping | None = None,
-    start: Model | None = None,
-    learning_rate: ArrayLike | None = None,
-    penalty_weight: ArrayLike = 1.0,
-) -> State:
-    """Check the data, fit the front end, and start a model.
-
-    Args:
-        key: the source of randomness.
-        x: the training inputs, one for each row.
-        labels: each row's class, as numbers or strings.
-        recipe: the model and its training.
-        labelled: false for rows whose label is missing; the HDP infers those.
-        parents: a super-class for each class, as a mapping. They are learned if left out.
-        start: a model whose front end, DBM and encoder to start from. Its HDP is not kept.
-        learning_rate: by default `jhdbm.dbm.default_rate`. Every other rate is in proportion.
-        penalty_weight: multiplies the recipe's penalty.
-    """
-    x = checked_inputs(recipe, x, "x")
-    state, _ = prepare(key, x, labels, recipe, labelled, parents, start)
-    rate = state.learning_rate if learning_rate is None else learning_rate
-    return state.replace(
-        learning_rate=jnp.asarray(rate, float), penalty_weight=jnp.asarray(penalty_weight, float)
-    )

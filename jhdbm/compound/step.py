@@ -1,21 +1,24 @@
 """The one training step that joins the DBM and the HDP."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import zip_longest
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from jhdbm import dbm, hdp, random
-from jhdbm.compound.objectives import Learners, Lesson, rest
+from jhdbm import checks, dbm
 from jhdbm.compound.recipe import Recipe
-from jhdbm.compound.state import State, phase_at
-from jhdbm.compound.words import Documents
+from jhdbm.compound.state import State
+from jhdbm.compound.updates import Diagnostics, Inputs, Update, merged
+from jhdbm.frontends.base import compiled
 from jhdbm.keys import fast_key
-from jhdbm.loop import Batch
+from jhdbm.loop import Batch, all_finite
+
+Chain = tuple[Update, ...]
 
 
 class Info(NamedTuple):
@@ -23,99 +26,154 @@ class Info(NamedTuple):
 
     Attributes:
         phase: the step's index in ``recipe.phases``.
-        error: the objective's reconstruction error, or its loss on labels; 0 with no objective.
+        error: the first update's that reports one: its reconstruction error, or its loss. Else 0.
         topics: how many topics hold tokens.
         finite: whether the weights are still finite.
+        diagnostics: every update's reports, such as ``"Episodes/error"``. Those of other phases
+            are NaN from `train_step`, and left out by `fit`.
     """
 
     phase: Int[Array, ""]
     error: Float[Array, ""]
     topics: Int[Array, ""]
     finite: Bool[Array, ""]
+    diagnostics: Diagnostics
 
 
-def _call_current(phase: Array, pieces: Sequence[Callable], *args: Any) -> Any:
-    """``pieces[phase](*args)`` for a traced phase, compiling each distinct piece once."""
-    distinct = list(dict.fromkeys(pieces))
-    branch = jnp.array([distinct.index(piece) for piece in pieces])[phase]
-    return jax.lax.switch(branch, [partial(piece, *args) for piece in distinct])
+class Schedule(NamedTuple):
+    """A phase's index, its first step, the next phase's, and its multiple of the learning rate."""
+
+    phase: ArrayLike
+    first: ArrayLike
+    last: ArrayLike
+    share: ArrayLike
 
 
-def _update_hdp(
-    key: PRNGKeyArray, state: State, batch: Batch, v: Array, phase: Array, recipe: Recipe
-) -> hdp.State:
-    samplers = [each.words for each in recipe.phases]
-    if (some := next(filter(None, samplers), None)) is None:
-        return state.chain
-    word_key, key = jax.random.split(key)
+@partial(jax.jit, static_argnames="update")
+def _apply(
+    update: Update | None, key: PRNGKeyArray, state: State, inputs: Inputs, rate: Array
+) -> tuple[State, Diagnostics]:
+    if update is None:
+        return state, {"finite": jnp.array(True)}
+    new, own, report = update.step(key, state, state.own(update), inputs, rate)
+    pairs = zip(state.recipe.owners, state.updates, strict=True)
+    new = new.replace(updates=tuple(own if owner == update.owner else old for owner, old in pairs))
+    parts = ("params", "encoder", "tuning")
+    moved = [getattr(new, part) for part in parts if getattr(new, part) is not getattr(state, part)]
+    finite = all_finite(moved) & report.get("finite", True)
+    return new, {name: jnp.asarray(value, float) for name, value in report.items()} | {
+        "finite": finite
+    }
 
-    def rewrite(prior: Array, words: Array) -> Array:
-        pieces = [sampler or some for sampler in samplers]
-        documents = Documents(v, words, prior, lambda v: state.model.read(v))
-        return _call_current(phase, pieces, word_key, documents, state.learner.params, recipe)
 
-    return jax.lax.cond(
-        jnp.array([sampler is not None for sampler in samplers])[phase],
-        lambda: recipe.kernel.step(
-            key, state.chain, recipe.prior, batch.index, batch.mask, rewrite
-        ),
-        lambda: state.chain,
+def _run_one_of(
+    chains: Sequence[Chain], which: ArrayLike, key: PRNGKeyArray, state: State, *args: object
+) -> tuple[State, Diagnostics]:
+    """Run ``chains[which]``. They are aligned at their ends, and what they share compiles once."""
+    columns = list(zip_longest(*(chain[::-1] for chain in chains)))[::-1]
+    reports: list[list] = [[] for _ in chains]
+    for turn, column in enumerate(columns):
+        distinct = list(dict.fromkeys(column))
+        arguments = jax.random.fold_in(key, len(columns) - turn), state, *args
+        blanks = [
+            jax.tree.map(jnp.zeros_like, _apply.eval_shape(each, *arguments)[1])
+            for each in distinct
+        ]
+
+        def branch(
+            index: int, *arguments: object, distinct: list = distinct, blanks: list = blanks
+        ) -> tuple:
+            state, report = _apply(distinct[index], *arguments)
+            return state, [*blanks[:index], report, *blanks[index + 1 :]]
+
+        index = jnp.array([distinct.index(each) for each in column])[which]
+        state, found = jax.lax.switch(
+            index, [partial(branch, i) for i in range(len(distinct))], *arguments
+        )
+        for report, update in zip(reports, column, strict=True):
+            report += [(update.name, found[distinct.index(update)])] if update else []
+
+    result: Diagnostics = {"error": jnp.zeros(()), "finite": jnp.array(True)}
+    for index, report in enumerate(reports):
+        for name, value in merged(report).items():
+            result[name] = jnp.where(which == index, value, result.get(name, jnp.nan))
+    return state, result
+
+
+def advance(
+    key: PRNGKeyArray,
+    state: State,
+    batch: Batch,
+    chains: tuple[Chain, ...],
+    schedule: Schedule,
+) -> tuple[State, Info]:
+    """`train_step` after the front end and any opening. A lone chain is run whatever the phase."""
+    mask = batch.mask.astype(bool) & (batch.index < state.rows)
+    v = batch.x.reshape(len(mask), -1)
+    v = jnp.where(
+        mask[:, None], v, jnp.where(mask.any(), v[mask.argmax()], state.params.resting[0])
     )
+    labels = jnp.where(mask, jnp.asarray(state.chain.corpus.labels)[batch.index], -1)
+    progress = (state.step - schedule.first) / (jnp.asarray(schedule.last) - schedule.first)
+    rate = state.learning_rate * schedule.share * dbm.rate_schedule(progress)
+    which, key = schedule.phase if len(chains) > 1 else 0, jax.random.fold_in(key, state.step)
+    state, found = _run_one_of(
+        chains, which, key, state, Inputs(v, labels, batch.index, mask), rate
+    )
+    topics = jnp.sum(state.chain.classes.tables.any(0))
+    info = Info(jnp.asarray(schedule.phase), found.pop("error"), topics, found.pop("finite"), found)
+    return state.replace(step=state.step + 1), info
 
 
-def _open_phase(key: PRNGKeyArray, state: State, recipe: Recipe) -> hdp.State:
-    chain = state.chain
-    for phase, first in zip(recipe.phases, recipe.boundaries(state.rows), strict=False):
-        if phase.opening is not None:
-            opening = partial(phase.opening, key, prior=recipe.prior)
-            chain = jax.lax.cond(state.step == first, opening, lambda chain: chain, chain)
-    return chain
+def open_phase(key: PRNGKeyArray, state: State, opening: Callable) -> State:
+    """Apply a phase's `opening` to the HDP."""
+    recipe, key = state.recipe, jax.random.fold_in(jax.random.fold_in(fast_key(key), state.step), 0)
+    chain = opening(key, state.chain, prior=recipe.prior)
+    return state.replace(chain=recipe.kernel.adopt(chain, recipe.prior))
 
 
-@partial(jax.jit, static_argnames="recipe")
-def train_step(key: PRNGKeyArray, state: State, batch: Batch, recipe: Recipe) -> tuple[State, Info]:
-    """Redraw the batch's words, update the HDP, then update the DBM, as the present phase asks.
+def _step(key: PRNGKeyArray, state: State, batch: Batch) -> tuple[State, Info]:
+    key, phases, phase = fast_key(key), state.recipe.phases, state.phase
+    boundaries = state.recipe.boundaries(state.rows)
+    for each, first in zip(phases, boundaries, strict=False):
+        if each.opening is not None:
+            opened = partial(open_phase, key, opening=each.opening)
+            state = jax.lax.cond(state.step == first, opened, lambda state: state, state)
+    columns = boundaries[:-1], boundaries[1:], [each.rate for each in phases]
+    schedule = Schedule(phase, *(jnp.asarray(column)[phase] for column in columns))
+    return advance(key, state, batch, tuple(each.updates for each in phases), schedule)
+
+
+_keeping, _donating = jax.jit(_step), jax.jit(_step, donate_argnames="state")
+
+
+def train_step(
+    key: PRNGKeyArray,
+    state: State,
+    batch: Batch,
+    recipe: Recipe | None = None,
+    *,
+    donate: bool = False,
+) -> tuple[State, Info]:
+    """Take a batch through the present phase's chain of updates.
 
     It is pure, and one compilation serves every phase. The step's randomness is
     ``fold_in(key, state.step)``, so the same key can be passed each time. Past the recipe's end,
     the last phase goes on at its final rate.
+
+    Args:
+        key: the source of randomness.
+        state: from `init`, or from the last step.
+        batch: raw inputs, their places in the training data, and which of them count.
+        recipe: the state's own, which is also the default. Any other is refused.
+        donate: whether the new state may reuse the old one's memory, which is then unusable.
     """
-    if not batch.index.shape == batch.mask.shape == batch.x.shape[:1]:
+    front_end, x = state.recipe_for(recipe).front_end, batch.x
+    if not np.shape(batch.index) == np.shape(batch.mask) == x.shape[:1]:
         raise ValueError(
-            f"Expected one index and one mask entry for each row, got x of shape {batch.x.shape}, "
-            f"index {batch.index.shape} and mask {batch.mask.shape}."
+            f"Expected one index and one mask entry for each row, got x of shape {x.shape}, "
+            f"index {np.shape(batch.index)} and mask {np.shape(batch.mask)}."
         )
-    batch = batch._replace(mask=batch.mask.astype(bool) & (batch.index < state.rows))
-    keys = jax.random.split(jax.random.fold_in(fast_key(key), state.step), 3)
-    opening_key, hdp_key, dbm_key = keys
-    boundaries = recipe.boundaries(state.rows)
-    phase = phase_at(state.step, boundaries)
-    v = recipe.front_end(state.fitted, batch.x).reshape(len(batch.x), -1)
-    labels = jnp.asarray(state.chain.corpus.labels)[batch.index]
-
-    def word_counts(chain: hdp.State) -> Array:
-        return random.histogram(chain.corpus.words[batch.index], chain.corpus.vocabulary)
-
-    before = word_counts(state.chain)
-    state = state.replace(chain=_open_phase(opening_key, state, recipe))
-    chain = _update_hdp(hdp_key, state, batch, v, phase, recipe)
-    counts = word_counts(chain)
-    change = (batch.mask & (labels >= 0))[:, None] * (counts - before)
-    state = state.replace(chain=chain, class_words=state.class_words.at[labels].add(change))
-
-    first, last = jnp.asarray(boundaries)[phase], jnp.asarray(boundaries)[phase + 1]
-    share = dbm.anneal((state.step - first) / (last - first))
-    rate = state.learning_rate * share * jnp.array([each.rate for each in recipe.phases])[phase]
-    lesson = Lesson(v, batch.mask, labels, counts.astype(v.dtype), rate, lambda: state.model)
-    method = recipe.method
-    if (penalty := recipe.penalty) is not None:
-        method = replace(method, penalty=lambda *args: state.penalty_weight * penalty(*args))
-    objectives = [each.objective or rest for each in recipe.phases]
-    learners = Learners(state.learner, state.stack, state.student)
-    (joint, stack, student), info = _call_current(
-        phase, objectives, dbm_key, learners, lesson, method
-    )
-
-    state = state.replace(learner=joint, stack=stack, student=student, step=state.step + 1)
-    topics = jnp.sum(chain.classes.tables.any(0))
-    return state, Info(phase, info.error, topics, info.finite)
+    on_host = isinstance(x, np.ndarray) and not checks.traced(state.fitted)
+    v = front_end.transform(state.fitted, x) if on_host else compiled(front_end, state.fitted, x)
+    return (_donating if donate else _keeping)(key, state, batch._replace(x=v))

@@ -1,18 +1,21 @@
-"""Word samplers: where the HDP's words come from.
-
-Each is called as ``sampler(key, documents, params, recipe)`` and returns new words.
-"""
+"""The HDP's sweep, and the word samplers that feed it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jhdbm import dbm, random
-from jhdbm.compound.recipe import Recipe
+from jhdbm import dbm
+from jhdbm._numerics import random
+from jhdbm.compound.updates import Diagnostics, Inputs, Update
+from jhdbm.hdp.state import count_tokens
+
+if TYPE_CHECKING:
+    from jhdbm.compound.recipe import Recipe
+    from jhdbm.compound.state import State
 
 Words = Int[Array, "batch draws"]
 
@@ -33,6 +36,69 @@ class Documents(NamedTuple):
     read: Callable[[Array], Array]
 
 
+@dataclass(frozen=True)
+class Sweep(Update):
+    """One step of the recipe's `kernel` on the batch's documents.
+
+    Attributes:
+        words: ``(key, documents, params, recipe) -> words``, called after the documents' topic
+            weights are drawn and before their topics are. With None the words stay as they are.
+    """
+
+    words: Callable | None = None
+
+    uses = frozenset({"kernel"})
+
+    def step(
+        self, key: PRNGKeyArray, state: "State", own: Any, inputs: Inputs, rate: Array
+    ) -> tuple["State", Any, Diagnostics]:
+        (word_key, key), recipe = jax.random.split(key), state.recipe
+
+        def rewrite(prior: Array, words: Words) -> Words:
+            if self.words is None:
+                return words
+            documents = Documents(inputs.v, words, prior, lambda v: state.model.read(v))
+            new = self.words(word_key, documents, state.params, recipe)
+            if new.shape != words.shape or not jnp.issubdtype(new.dtype, jnp.integer):
+                raise ValueError(
+                    f"Expected {self.words} to give word ids of shape {words.shape}, got "
+                    f"{new.dtype} of shape {new.shape}. Give one id for each draw, not counts."
+                )
+            return new.astype(words.dtype)
+
+        chain = recipe.kernel.step(
+            key, state.chain, recipe.prior, inputs.index, inputs.mask, rewrite
+        )
+        # Rows with no label are sent out of range, and dropped.
+        rows = jnp.where(inputs.labels >= 0, inputs.labels, len(state.class_words))[:, None]
+        totals = state.class_words
+        for sign, corpus in ((-1, state.chain.corpus), (1, chain.corpus)):
+            words = corpus.words[inputs.index]
+            totals = count_tokens(totals, jnp.where(words >= 0, rows, -1), words, sign)
+        return (
+            state.replace(chain=chain, class_words=totals),
+            own,
+            {"alpha1": chain.sites["alpha1"]},
+        )
+
+
+class WordSampler(Update):
+    """A source of words, which as an update is ``Sweep(self)``. A new one defines `__call__`."""
+
+    def __call__(
+        self, key: PRNGKeyArray, documents: Documents, params: dbm.Params, recipe: "Recipe"
+    ) -> Words:
+        """New words for the documents."""
+        raise NotImplementedError
+
+    @property
+    def parts(self) -> tuple[Update, ...]:
+        return (Sweep(self),)
+
+    def step(self, *args: Any) -> tuple["State", Any, Diagnostics]:  # type: ignore[override]
+        return Sweep(self).step(*args)
+
+
 def _fill(words: Words, draw: Callable[[], Words]) -> Words:
     """Draw words for the documents that have had none. If all have, it costs nothing."""
     return jax.lax.cond(
@@ -41,7 +107,7 @@ def _fill(words: Words, draw: Callable[[], Words]) -> Words:
 
 
 @dataclass(frozen=True)
-class Encoded:
+class Encoded(WordSampler):
     """Draw the words from the model's reading of the input, at a document's first visit.
 
     With `redraw` they are drawn at every visit, as they must be while the reader still learns.
@@ -50,7 +116,7 @@ class Encoded:
     redraw: bool = False
 
     def __call__(
-        self, key: PRNGKeyArray, documents: Documents, params: dbm.Params, recipe: Recipe
+        self, key: PRNGKeyArray, documents: Documents, params: dbm.Params, recipe: "Recipe"
     ) -> Words:
         def draw() -> Words:
             return random.categorical(key, documents.read(documents.v), documents.words.shape[1])
@@ -59,18 +125,18 @@ class Encoded:
 
 
 @dataclass(frozen=True)
-class BottomUp:
+class BottomUp(WordSampler):
     """Draw the words from the DBM's mean-field top layer. The HDP has no say."""
 
     def __call__(
-        self, key: PRNGKeyArray, documents: Documents, params: dbm.Params, recipe: Recipe
+        self, key: PRNGKeyArray, documents: Documents, params: dbm.Params, recipe: "Recipe"
     ) -> Words:
         top = recipe.infer(params, documents.v, None).means[-1]
         return random.categorical(key, top, documents.words.shape[1])
 
 
 @dataclass(frozen=True)
-class Joint:
+class Joint(WordSampler):
     r"""Draw each word in proportion to :math:`P(h \mid \text{words}) P(\text{word} \mid \theta)`.
 
     Here h is the layer below the top, and its probability is a product of logistic terms. That is
@@ -79,7 +145,7 @@ class Joint:
     """
 
     def __call__(
-        self, key: PRNGKeyArray, documents: Documents, params: dbm.Params, recipe: Recipe
+        self, key: PRNGKeyArray, documents: Documents, params: dbm.Params, recipe: "Recipe"
     ) -> Words:
         first_key, proposal_key, accept_key = jax.random.split(key, 3)
         words = _fill(documents.words, lambda: BottomUp()(first_key, documents, params, recipe))
@@ -96,8 +162,10 @@ def metropolis(
 
     The layer below hears the words, and in place of its other neighbour that one's resting mean.
     """
-    index, by_word = params.depth - 1, params.weights[-1].T
-    unit = params.units[index]
+    index, coupling, weight = params.depth - 1, params.couplings[-1], params.weights[-1]
+    unit, by_word = params.units[index], weight.T
+    if coupling != dbm.Dense():
+        by_word = coupling.down(weight, jnp.eye(params.units[-1].size), unit.width)
     counts = random.histogram(words, len(by_word)).astype(below.dtype)
     x = params.total_input((*params.resting[:-1], counts), index)
 

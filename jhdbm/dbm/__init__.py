@@ -5,16 +5,17 @@ from jhdbm.dbm.annealing import Partition, Reverse, ais, reverse_ais
 from jhdbm.dbm.couplings import Convolution, Coupling, Dense
 from jhdbm.dbm.energies import energy
 from jhdbm.dbm.exact import exact_log_partition
+from jhdbm.dbm.fitting import Fit, fit
 from jhdbm.dbm.inference import MeanField, free_energy, mean_field
 from jhdbm.dbm.learning import (
     Infer,
     Info,
     Learner,
     Method,
-    anneal,
     default_rate,
     gradient,
     learner,
+    rate_schedule,
     update,
 )
 from jhdbm.dbm.metrics import (
@@ -30,7 +31,7 @@ from jhdbm.dbm.params import Params, from_arrays, init, to_arrays
 from jhdbm.dbm.penalties import Shrinkage, Sparsity
 from jhdbm.dbm.recognition import Upward, with_recognition
 from jhdbm.dbm.sampling import descend, gibbs, observe, start_chains
-from jhdbm.dbm.training import Fit, Run, fit, pretrain
+from jhdbm.dbm.training import Run, pretrain
 from jhdbm.dbm.units import (
     Bernoulli,
     Categorical,
@@ -71,7 +72,6 @@ __all__ = [
     "Upward",
     "adam",
     "ais",
-    "anneal",
     "centred",
     "default_rate",
     "descend",
@@ -91,6 +91,7 @@ __all__ = [
     "observe",
     "pretrain",
     "pseudo_likelihood",
+    "rate_schedule",
     "reconstruction_error",
     "reverse_ais",
     "scale_by_draws",

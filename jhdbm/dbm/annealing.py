@@ -13,11 +13,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jhdbm import checks
+from jhdbm._numerics.precision import full_precision
+from jhdbm.dbm.boundary import evaluator
 from jhdbm.dbm.inference import free_energy, mean_field
 from jhdbm.dbm.params import Layers, Params
 from jhdbm.dbm.units import Layer, dot
 from jhdbm.keys import fast_key
-from jhdbm.precision import full_precision
 
 
 class Partition(NamedTuple):
@@ -100,6 +101,7 @@ def _anneal(key: PRNGKeyArray, params: Params, base: Layers, start: Layers, beta
     return jax.lax.scan(step, (start, zero, zero), moves)[0][1]
 
 
+@evaluator
 @partial(jax.jit, static_argnames=("chains", "temperatures"))
 @full_precision
 def ais(
@@ -127,6 +129,7 @@ def ais(
     return _summarise(base_log_z + _anneal(key, params, base, start, betas))
 
 
+@evaluator
 @partial(jax.jit, static_argnames=("chains", "temperatures"))
 @full_precision
 def reverse_ais(

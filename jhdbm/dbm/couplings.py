@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jhdbm import checks, convolution
+from jhdbm import checks
+from jhdbm._numerics import convolution
 
 
 class Coupling:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import jax
 from jaxtyping import ArrayLike
 
+from jhdbm._numerics.precision import full_precision
+from jhdbm.dbm.boundary import evaluator
 from jhdbm.dbm.params import Params
 from jhdbm.dbm.units import Layer, PerRow, dot
-from jhdbm.precision import full_precision
 
 
 def own_energy(params: Params, state: Layer, index: int) -> PerRow:
@@ -26,6 +27,7 @@ def joint_energy(params: Params, layers: Sequence[Layer]) -> PerRow:
     return total
 
 
+@evaluator
 @jax.jit
 @full_precision
 def energy(params: Params, layers: Sequence[ArrayLike]) -> PerRow:

@@ -6,14 +6,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jhdbm._numerics.precision import full_precision
+from jhdbm.dbm.boundary import evaluator
 from jhdbm.dbm.energies import marginal_energy
 from jhdbm.dbm.params import Params
-from jhdbm.precision import full_precision
 
 MAX_STATES = 2**25
 _CHUNK = 2**12
 
 
+@evaluator
 @jax.jit
 @full_precision
 def exact_log_partition(params: Params) -> Float[Array, ""]:

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jhdbm import checks
-from jhdbm.blocks import over_rows
+from jhdbm._numerics.blocks import over_rows
+from jhdbm._numerics.precision import full_precision
+from jhdbm.dbm.boundary import evaluator
 from jhdbm.dbm.energies import joint_energy, marginal_energy
 from jhdbm.dbm.params import Layers, Params
 from jhdbm.dbm.units import Layer, Multinomial, PerRow
-from jhdbm.precision import full_precision
 
 ITERATIONS = 50
 TOLERANCE = 1e-4
@@ -128,6 +129,7 @@ def _settle(
     return MeanField(layers[0], layers[1:], inputs, sweep(layers, inputs)[1], passes)
 
 
+@evaluator
 @partial(jax.jit, static_argnames="iterations")
 def mean_field(
     params: Params,
@@ -162,6 +164,7 @@ def mean_field(
     return over_rows(partial(_settle, iterations), (params, tolerance), rows, entries)
 
 
+@evaluator
 @partial(jax.jit, static_argnames="iterations")
 @full_precision
 def free_energy(

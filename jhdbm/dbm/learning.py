@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,19 +16,15 @@ from jhdbm.dbm.energies import joint_energy
 from jhdbm.dbm.inference import MeanField, mean_field
 from jhdbm.dbm.metrics import squared_error
 from jhdbm.dbm.negative import Cases, Negative, Persistent
-from jhdbm.dbm.optimizers import adam, centred
+from jhdbm.dbm.optimizers import Optimizer, adam, at_rate, centred
 from jhdbm.dbm.params import Layers, Params
-from jhdbm.dbm.penalties import Penalty, Sparsity
+from jhdbm.dbm.penalties import Penalty, Shrinkage, Sparsity
 from jhdbm.dbm.recognition import recognition_loss
 from jhdbm.dbm.sampling import start_chains
 from jhdbm.dbm.units import Multinomial
 from jhdbm.loop import all_finite
 
-#: An Optax optimiser with a rate of its own, or a function from a rate to one, like `optax.sgd`.
-Optimizer: TypeAlias = (
-    optax.GradientTransformation | Callable[[Array], optax.GradientTransformation]
-)
-
+#: Offsets follow the means of about the last 50 batches.
 _OFFSET_RATE = 0.02
 #: The rows on which a step's reach and the reconstruction error are measured.
 _PROBES = 8
@@ -52,7 +48,8 @@ class Method:
     Attributes:
         infer: ``(params, v, top) -> MeanField``, the positive phase.
         negative: the negative phase; see `jhdbm.dbm.negative`.
-        optimizer: any Optax optimiser, or a function from the learning rate to one.
+        optimizer: a function from the learning rate to an Optax optimiser. A ready-made one has
+            its steps scaled by the rate in force over `default_rate`.
         penalty: a loss added to the negative log-likelihood; see `jhdbm.dbm.penalties`.
         centre: whether the optimiser works in centred coordinates.
         trust: the most that one step may move a layer's inputs on the chains (root mean square),
@@ -72,12 +69,35 @@ class Method:
     balance: float = 0.5
     mixed: bool | None = None
 
-    def transformation(self, rate: ArrayLike) -> optax.GradientTransformation:
-        """The optimiser at this learning rate."""
-        optimizer = self.optimizer
-        if not isinstance(optimizer, optax.GradientTransformation):
-            optimizer = optimizer(jnp.asarray(rate))
+    def transformation(self, params: Params, rate: ArrayLike) -> optax.GradientTransformation:
+        """The optimiser for `params` at this learning rate."""
+        optimizer = at_rate(self.optimizer, rate, default_rate(params))
         return centred(optimizer) if self.centre else optimizer
+
+    def start(self, params: Params) -> optax.OptState:
+        """The optimiser's first state."""
+        return self.transformation(params, default_rate(params)).init(params)
+
+    def penalised(self, params: Params, data: Cases, top: Array | None = None) -> ArrayLike:
+        """The penalty, as a function of `params` through the inferred layers too."""
+        if self.penalty is None:
+            return 0.0
+        if not isinstance(self.penalty, Sparsity | Shrinkage):  # These need no second inference.
+            data = data._replace(layers=self.infer(params, data.layers[0], top).layers)
+        return self.penalty(params, data)
+
+    def descend(
+        self, params: Params, grads: Params, state: optax.OptState, rate: ArrayLike, cases: Cases
+    ) -> tuple[Params, optax.OptState]:
+        """One step of the optimiser, within the trust region at `cases`. Offsets do not move."""
+        grads = grads.replace(offsets=optax.tree.zeros_like(grads.offsets))
+        step, state = self.transformation(params, rate).update(grads, state, params)
+        if self.trust is not None:
+            reach = jnp.maximum(_reach(params, step, cases), self.trust)
+            step = optax.tree.scale(self.trust / reach, step)
+        moved = optax.apply_updates(params, step)
+        units = (old.updated(new) for old, new in zip(params.units, moved.units, strict=True))
+        return moved.replace(units=tuple(units), offsets=params.offsets), state
 
 
 class Learner(NamedTuple):
@@ -86,6 +106,8 @@ class Learner(NamedTuple):
     params: Params
     opt_state: optax.OptState
     chains: Layers
+
+    split_by_rows = ("chains",)  # type: ignore[misc]
 
 
 class Info(NamedTuple):
@@ -106,7 +128,7 @@ def learner(
     """Start learning from `params`, with `chains` persistent chains for each replica."""
     params = params.replace(offsets=params.resting)
     states = start_chains(key, params, chains * getattr(method.negative, "replicas", 1))
-    return Learner(params, method.transformation(default_rate(params)).init(params), states)
+    return Learner(params, method.start(params), states)
 
 
 def gradient(
@@ -150,15 +172,6 @@ def _reach(params: Params, step: Params, cases: Cases) -> Float[Array, ""]:
     return jnp.sqrt(jnp.stack([cases.mean(jnp.mean(shift**2, -1)) for shift in shifts]).max())
 
 
-def _moved(params: Params, step: Params, data: Cases) -> Params:
-    """`params` after the step, with offsets a little nearer the data's means."""
-    moved, means = optax.apply_updates(params, step), tuple(map(data.mean, data.layers))
-    return moved.replace(
-        units=tuple(old.updated(new) for old, new in zip(params.units, moved.units, strict=True)),
-        offsets=optax.incremental_update(means, params.resting, _OFFSET_RATE),
-    )
-
-
 @partial(jax.jit, static_argnames="method")
 def update(
     key: PRNGKeyArray,
@@ -170,6 +183,7 @@ def update(
     weights: Float[ArrayLike, " batch"] | None = None,
     total: ArrayLike | None = None,
     top: Float[Array, "batch top"] | None = None,
+    penalty_weight: ArrayLike = 1.0,
 ) -> tuple[Learner, Info]:
     """Learn from one minibatch.
 
@@ -178,11 +192,12 @@ def update(
         state: from `learner`, or from the last update.
         v: the visible rows.
         method: how to learn.
-        rate: the learning rate, for an optimiser that takes one; `default_rate` if left out.
+        rate: the learning rate; `default_rate` if left out.
         weights: each row's weight. Rows of weight zero change nothing, whatever they hold.
         total: the expected sum of a batch's weights, if that sum varies. The step is scaled by
             their ratio, without which small batches would discount heavy rows.
         top: each row's top layer, to learn the conditional DBM; clamp the negative phase to it.
+        penalty_weight: multiplies the method's penalty.
     """
     v, rate = state.params.as_layer(0, v), default_rate(state.params) if rate is None else rate
     weights = jnp.ones(len(v), v.dtype) if weights is None else jnp.asarray(weights, v.dtype)
@@ -193,18 +208,17 @@ def update(
         posterior = method.infer(quick, jnp.where(weights[:, None] > 0, v, params.resting[0]), top)
         data = Cases(posterior.layers, weights / weights.sum())
         chains, model = method.negative(key, quick, state.chains, data)
-        penalties = [] if method.penalty is None else [method.penalty]
+        penalties: list = [lambda *args: penalty_weight * method.penalised(*args, top)]
         if params.depth > 1 and top is None and isinstance(params.units[-1], Multinomial):
             penalties.append(Sparsity(cost=method.balance, layers=(params.depth,)))
         scale = 1.0 if total is None else weights.sum() / total
         grads = gradient(params, data, model, *penalties, scale=scale, rounded=rounded)
-        step, opt_state = method.transformation(rate).update(grads, state.opt_state, params)
-        if method.trust is not None:
-            reach = jnp.maximum(_reach(params, step, model), method.trust)
-            step = optax.tree.scale(method.trust / reach, step)
+        moved, opt_state = method.descend(params, grads, state.opt_state, rate, model)
+        means = tuple(map(data.mean, data.layers))
+        moved = moved.replace(offsets=optax.incremental_update(means, params.resting, _OFFSET_RATE))
         probes = _probes(data)
         error = probes.mean(squared_error(params, probes.layers))
-        return Learner(_moved(params, step, data), opt_state, chains), error
+        return Learner(moved, opt_state, chains), error
 
     state, error = jax.lax.cond(
         weights.any(), learn, lambda state: (state, jnp.zeros((), v.dtype)), state
@@ -212,6 +226,9 @@ def update(
     return state, Info(error, all_finite(state.params))
 
 
-def anneal(progress: ArrayLike) -> Array:
-    """The share of the learning rate in force at `progress` from 0 to 1: flat, then falling."""
+def rate_schedule(progress: ArrayLike) -> Array:
+    """The share of the learning rate in force at `progress` from 0 to 1: flat, then falling.
+
+    It ends at 2%, so that a run that goes past its end still learns.
+    """
     return jnp.clip(2 * (1 - jnp.asarray(progress)), 0.02, 1)

@@ -6,12 +6,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from jhdbm._numerics.precision import full_precision
+from jhdbm.dbm.boundary import evaluator
 from jhdbm.dbm.inference import free_energy, mean_field
 from jhdbm.dbm.params import Layers, Params
 from jhdbm.dbm.units import Gaussian, PerRow, dot
-from jhdbm.precision import full_precision
 
 
+@evaluator
 def log_prob_bound(
     params: Params, v: Float[ArrayLike, "*batch visible"], log_z: Float[ArrayLike, ""]
 ) -> PerRow:
@@ -19,6 +21,7 @@ def log_prob_bound(
     return -free_energy(params, v) - log_z
 
 
+@evaluator
 @jax.jit
 @full_precision
 def pseudo_likelihood(
@@ -53,6 +56,7 @@ def squared_error(params: Params, layers: Layers) -> PerRow:
     return dot(error, error) / error.shape[-1]
 
 
+@evaluator
 @jax.jit
 @full_precision
 def reconstruction_error(params: Params, v: Float[ArrayLike, "*batch visible"]) -> PerRow:
@@ -67,6 +71,7 @@ class Health(NamedTuple):
     saturated: Int[Array, " hidden"]
 
 
+@evaluator
 @jax.jit
 @full_precision
 def unit_health(

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
-from numpy._core._multiarray_umath import __cpu_features__
 
+from jhdbm._numerics.precision import cpu_has_bfloat16
 from jhdbm.dbm.couplings import Dense
 from jhdbm.dbm.params import Params
 
@@ -56,8 +56,7 @@ class _RoundedGradient(Dense):
 def _gains(weight: Array, rows: int) -> bool:
     """Accelerators are left out, since JAX already rounds their products by default."""
     return (
-        jax.default_backend() == "cpu"
-        and __cpu_features__.get("AVX512BF16", False)
+        cpu_has_bfloat16()
         and weight.dtype == jnp.float32
         and weight.size >= _WEIGHTS
         and rows >= _ROWS

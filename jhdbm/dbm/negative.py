@@ -12,10 +12,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jhdbm import checks
+from jhdbm import checks, limits
 from jhdbm.dbm.energies import joint_energy
 from jhdbm.dbm.params import Layers, Params
 from jhdbm.dbm.sampling import gibbs, layer_indices
+from jhdbm.dbm.units import Unit, dot
 
 
 class Cases(NamedTuple):
@@ -52,6 +53,11 @@ def equilibrium_cases(
     )
 
 
+def _check_steps(steps: int) -> None:
+    checks.at_least(1, steps=steps)
+    limits.require(limits.SWEEPS, steps=steps)
+
+
 @dataclass(frozen=True)
 class Persistent:
     """Persistent contrastive divergence: the chains go on for `steps` sweeps at each update."""
@@ -59,7 +65,7 @@ class Persistent:
     steps: int = 1
 
     def __post_init__(self) -> None:
-        checks.at_least(1, steps=self.steps)
+        _check_steps(self.steps)
 
     def __call__(
         self, key: PRNGKeyArray, params: Params, chains: Layers, data: Cases
@@ -76,7 +82,7 @@ class Contrastive:
     clamp: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
-        checks.at_least(1, steps=self.steps)
+        _check_steps(self.steps)
 
     def __call__(
         self, key: PRNGKeyArray, params: Params, chains: Layers, data: Cases
@@ -101,7 +107,7 @@ class Tempered:
     hottest: float = 0.3
 
     def __post_init__(self) -> None:
-        checks.at_least(1, steps=self.steps)
+        _check_steps(self.steps)
         checks.at_least(2, replicas=self.replicas)
         if not 0 < self.hottest <= 1:
             raise ValueError(f"Expected 0 < hottest <= 1, got {self.hottest}.")
@@ -123,3 +129,43 @@ class Tempered:
             ladder = tuple(jnp.where(swap[..., None], layer[partner], layer) for layer in ladder)
         chains = tuple(layer.reshape(-1, layer.shape[-1]) for layer in ladder)
         return chains, equilibrium_cases(params, tuple(layer[0] for layer in ladder))
+
+
+class _Clamped(Unit):
+    """A layer whose every draw is `states`, repeated for as many replicas as are asked for."""
+
+    states: Float[Array, "rows size"]  # type: ignore[misc]  # `size` has no default.
+
+    def mean(self, x: Array) -> Array:
+        return jnp.tile(self.states, (x.size // self.states.size, 1)).reshape(x.shape)
+
+    def sample(self, key: PRNGKeyArray, x: Array) -> Array:
+        return self.mean(x)
+
+    def log_normalizer(self, x: Array) -> Array:
+        return dot(x, self.mean(x))
+
+
+@dataclass(frozen=True)
+class _GivenTop:
+    negative: Negative
+
+    def __call__(
+        self, key: PRNGKeyArray, params: Params, chains: Layers, data: Cases
+    ) -> tuple[Layers, Cases]:
+        (start_key, key), top = jax.random.split(key), data.layers[-1]
+        params = params.replace(units=(*params.units[:-1], _Clamped(top.shape[-1], top)))
+        replicas = getattr(self.negative, "replicas", 1)
+        start = tuple(jnp.tile(layer, (replicas, 1)) for layer in data.layers)
+        start = gibbs(start_key, params, start, clamp=range(0, len(start), 2))
+        _, cases = self.negative(key, params, start, data)
+        weights = cases.weights * jnp.resize(data.weights > 0, cases.weights.shape)
+        return chains, cases._replace(weights=weights / weights.sum())
+
+
+def given_top(negative: Negative) -> Negative:
+    """The same negative phase for the conditional DBM: from each case, with its top layer held."""
+    if type(negative) in (Persistent, Contrastive):
+        clamp = (*getattr(negative, "clamp", ()), -1)
+        return Contrastive(negative.steps, clamp)  # type: ignore[attr-defined]
+    return _GivenTop(negative)

@@ -2,13 +2,19 @@
 
 import math
 from collections.abc import Callable
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, PyTree
 
 from jhdbm.dbm.params import Params, uncentre
+
+#: An Optax optimiser with a rate of its own, or a function from a rate to one, like `optax.sgd`.
+Optimizer: TypeAlias = (
+    optax.GradientTransformation | Callable[[Array], optax.GradientTransformation]
+)
 
 
 def _on_weights(change: Callable[[Array, Params, int], Array]) -> optax.GradientTransformation:
@@ -42,18 +48,36 @@ def scale_by_draws() -> optax.GradientTransformation:
 
     def slow(step: Array, params: Params, link: int) -> Array:
         draws = max(unit.peak for unit in params.units[link : link + 2])
+        # Steps in its weights add up like a random walk; up to 10 draws need no slowing.
         return step / math.sqrt(max(draws / 10, 1))
 
     return _on_weights(slow)
 
 
-def adam(rate: ArrayLike) -> optax.GradientTransformation:
-    """The default optimiser: Adam, then `scale_by_draws`.
+def adam(rate: ArrayLike, b1: float = 0.0) -> optax.GradientTransformation:
+    """The default optimiser: Adam (Kingma and Ba, 2015), then `scale_by_draws`.
 
-    It has no momentum, whose lag adds to that of persistent chains and makes training oscillate.
+    The momentum `b1` is 0 by default, because its lag adds to that of persistent chains and makes
+    training oscillate. Adam is then bias-corrected RMSProp, and keeps no first moment.
     """
+    if b1:
+        return optax.chain(optax.adam(rate, b1, 0.99, 1e-6), scale_by_draws())
     plain = optax.rmsprop(rate, decay=0.99, eps=1e-6, eps_in_sqrt=False, bias_correction=True)
     return optax.chain(plain, scale_by_draws())
+
+
+def at_rate(
+    optimizer: Optimizer, rate: ArrayLike, usual: ArrayLike
+) -> optax.GradientTransformation:
+    """The optimiser at this rate. A ready-made one has its steps scaled by rate / usual."""
+    if not isinstance(optimizer, optax.GradientTransformation):
+        return optimizer(jnp.asarray(rate))
+
+    def update(grads: PyTree, state: optax.OptState, params: PyTree = None) -> tuple:
+        step, state = optimizer.update(grads, state, params)
+        return optax.tree.scale(jnp.asarray(rate) / usual, step), state
+
+    return optax.GradientTransformation(optimizer.init, update)
 
 
 def centred(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:

@@ -10,10 +10,14 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from jhdbm import limits
 from jhdbm.dbm.couplings import Coupling, Dense
 from jhdbm.dbm.units import Layer, Unit, static
 
 Layers = tuple[Layer, ...]
+
+#: The share of Glorot's scale that weights start at: small enough for chains to mix at once.
+_FIRST_GAIN = 0.3
 
 
 class Params(struct.PyTreeNode):
@@ -36,6 +40,11 @@ class Params(struct.PyTreeNode):
         return len(self.weights)
 
     @property
+    def needs_float64(self) -> bool:
+        """Whether float32 cannot resolve the visible layer's values."""
+        return getattr(self.units[0], "needs_float64", False)
+
+    @property
     def layout(self) -> str:
         """The layers in words, such as ``"Bernoulli(784) - Bernoulli(500)"``."""
         return " - ".join(f"{type(unit).__name__}({unit.size})" for unit in self.units)
@@ -52,6 +61,11 @@ class Params(struct.PyTreeNode):
 
     def as_layer(self, index: int, values: ArrayLike) -> Layer:
         """`values` as states of one layer, in the precision of the parameters."""
+        if self.needs_float64 and not jax.config.read("jax_enable_x64"):
+            raise ValueError(
+                "This model's data has an origin or a unit that float32 cannot resolve. Make this "
+                "call inside `with jax.enable_x64():`, or standardise the data and train again."
+            )
         state = jnp.asarray(values, self.biases[index].dtype)
         if state.shape[-1:] != (width := self.units[index].width,):
             raise ValueError(
@@ -104,7 +118,7 @@ class Params(struct.PyTreeNode):
         return total_input
 
 
-def _layout(
+def layout(
     units: Sequence[Unit], couplings: Sequence[Coupling] | None
 ) -> tuple[tuple[Coupling, ...], list[tuple[int, ...]]]:
     """The couplings, dense unless given, and the shapes of their weights."""
@@ -116,7 +130,10 @@ def _layout(
     couplings = (Dense(),) * len(pairs) if couplings is None else tuple(couplings)
     if len(couplings) != len(pairs):
         raise ValueError(f"Expected {len(pairs)} couplings, got {len(couplings)}.")
-    return couplings, [c.shape(*pair) for c, pair in zip(couplings, pairs, strict=True)]
+    shapes = [coupling.shape(*pair) for coupling, pair in zip(couplings, pairs, strict=True)]
+    for shape in shapes:
+        limits.require(limits.ENTRIES, inputs=math.prod(shape[:-1]), outputs=shape[-1])
+    return couplings, shapes
 
 
 def from_arrays(
@@ -126,7 +143,10 @@ def from_arrays(
     couplings: Sequence[Coupling] | None = None,
 ) -> Params:
     """A DBM with these uncentred parameters. A dense ``weights[l]`` is ``[below, above]``."""
-    couplings, shapes = _layout(units, couplings)
+    couplings, shapes = layout(units, couplings)
+    if getattr(units[0], "needs_float64", False) and not jax.config.read("jax_enable_x64"):
+        with jax.enable_x64():
+            return from_arrays(units, weights, biases, couplings)
     weights, biases = ([jnp.asarray(a, float) for a in arrays] for arrays in (weights, biases))
     for name, arrays, expected in (
         ("weights", weights, shapes),
@@ -136,18 +156,33 @@ def from_arrays(
             raise ValueError(
                 f"Expected {name} of shapes {expected}, from the visible layer up, got {found}."
             )
-    units = [
-        jax.tree.map(
-            lambda leaf: jnp.asarray(leaf, float), unit, is_leaf=lambda node: isinstance(node, list)
-        )
-        for unit in units
-    ]
-    return Params(tuple(units), tuple(weights), tuple(biases), couplings)
+    units = jax.tree.map(
+        lambda leaf: jnp.asarray(leaf, float),
+        tuple(units),
+        is_leaf=lambda node: isinstance(node, list),
+    )
+    offsets = tuple(unit.offset for unit in units if unit.offset is not None)
+    return Params(
+        tuple(unit.replace(offset=None) for unit in units),
+        tuple(weights),
+        tuple(biases),
+        couplings,
+        offsets if len(offsets) == len(units) else None,
+    )
 
 
 def to_arrays(params: Params) -> tuple[tuple[Unit, ...], tuple[Array, ...], tuple[Array, ...]]:
-    """The units, weights and biases that `from_arrays` takes."""
-    return params.units, params.weights, params.biases
+    """The units, weights and biases that `from_arrays` takes.
+
+    Each unit carries its layer's offset, from which mean field starts, so that the copy gives the
+    same figures.
+    """
+    pairs = zip(params.units, params.offsets or [None] * len(params.units), strict=True)
+    return (
+        tuple(unit.replace(offset=offset) for unit, offset in pairs),
+        params.weights,
+        params.biases,
+    )
 
 
 def check_rows(unit: Unit, shape: tuple[int, ...]) -> None:
@@ -171,7 +206,7 @@ def init(
 
     `activities` sets the starting mean of each hidden layer's units, such as 0.1 for sparse bits.
     """
-    couplings, shapes = _layout(units, couplings)
+    couplings, shapes = layout(units, couplings)
     offsets = [unit.mean(jnp.zeros(unit.width)) for unit in units]
     if activities is not None:
         pairs = zip(units[1:], activities, strict=True)
@@ -183,7 +218,7 @@ def init(
         check_rows(units[0], data.shape)
         units, offsets[0] = [units[0].fitted(data), *units[1:]], data.mean(0)
     weights = [
-        jax.random.normal(key, shape) * 0.3 / math.sqrt(math.prod(shape[:-1]) + shape[-1])
+        jax.random.normal(key, shape) * _FIRST_GAIN / math.sqrt(math.prod(shape[:-1]) + shape[-1])
         for key, shape in zip(jax.random.split(key, len(shapes)), shapes, strict=True)
     ]
     biases = [unit.input_for(offset) for unit, offset in zip(units, offsets, strict=True)]

@@ -1,8 +1,12 @@
-"""Losses added to the likelihood, called as ``penalty(params, data) -> scalar``."""
+"""Losses added to the likelihood, called as ``penalty(params, data) -> scalar``.
+
+The gradient passes through `data.layers`, and so through the inference that gave them.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -27,7 +31,7 @@ class Sparsity:
     layers: tuple[int, ...] = (1,)
 
     def __call__(self, params: Params, data: Cases) -> Float[Array, ""]:
-        total, means = jnp.zeros(()), tuple(map(data.mean, data.layers))
+        total, means = jnp.zeros(()), jax.lax.stop_gradient(tuple(map(data.mean, data.layers)))
         for index in layer_indices(params, self.layers):
             unit = params.units[index]
             target = unit.signal(unit.mean(unit.input_for(jnp.full(unit.width, self.target))))

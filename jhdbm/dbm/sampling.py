@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import ArrayLike, Bool, Float, PRNGKeyArray, PyTree
 
 from jhdbm import checks
+from jhdbm.dbm.boundary import evaluator
 from jhdbm.dbm.inference import known_entries
 from jhdbm.dbm.params import Layers, Params
 from jhdbm.keys import fast_key
@@ -22,6 +23,7 @@ def layer_indices(params: Params, clamp: Sequence[int]) -> set[int]:
     return {index % count for index in clamp}
 
 
+@evaluator
 def gibbs(
     key: PRNGKeyArray,
     params: Params,
@@ -81,6 +83,7 @@ def _gibbs(
     return sweep(jax.lax.scan(sweep, start, keys[:-1])[0], keys[-1])[0]
 
 
+@evaluator
 @partial(jax.jit, static_argnames="count")
 def start_chains(key: PRNGKeyArray, params: Params, count: int) -> Layers:
     """`count` states whose layers are drawn independently, each about its resting mean."""
@@ -91,6 +94,7 @@ def start_chains(key: PRNGKeyArray, params: Params, count: int) -> Layers:
     )
 
 
+@evaluator
 @jax.jit
 def descend(params: Params, top: Float[ArrayLike, "*batch top"]) -> Layers:
     """One pass of means from a top state down to the visible layer: a start for clamped chains.
@@ -105,6 +109,7 @@ def descend(params: Params, top: Float[ArrayLike, "*batch top"]) -> Layers:
     return tuple(layers)
 
 
+@evaluator
 def observe(
     key: PRNGKeyArray,
     params: Params,

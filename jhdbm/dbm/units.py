@@ -16,13 +16,17 @@ from flax import struct
 from jax.scipy.special import gammaln, logit
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jhdbm import checks, random
+from jhdbm import checks, limits
+from jhdbm._numerics import random
 
 Layer = Float[Array, "*batch size"]
 PerRow = Float[Array, "*batch"]
 
 #: How far means are kept from the edge of their range when they are turned into biases.
 _MARGIN = 1e-3
+#: How far rounding, or a finite difference, may take a value past the edge of its range.
+_SLACK = 1e-3
+#: The most entries in a multinomial's list of states, which is built in Python.
 _LARGEST_TABLE = 2**25
 
 
@@ -43,10 +47,13 @@ class Unit(struct.PyTreeNode):
     # JAX compares dataclass pytrees by their static fields alone. Without the class among them,
     # `jit` can serve code compiled for Bernoulli(3) to Spin(3).
     kind: type | None = struct.field(pytree_node=False, default=None, kw_only=True, repr=False)
+    # The layer's entry of `Params.offsets`, on its way from `to_arrays` to `from_arrays`.
+    offset: Array | None = struct.field(default=None, kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", type(self))
         checks.at_least(1, size=self.size)
+        limits.require(limits.ENTRIES, size=self.size)
 
     def log_normalizer(self, x: Layer) -> PerRow:
         """:math:`A(x)`, summed over the layer."""
@@ -109,6 +116,10 @@ class Unit(struct.PyTreeNode):
     def check(self, values: np.ndarray) -> None:
         """Raise `ValueError` unless the rows can be this layer's states, or means of them."""
 
+    def check_means(self, values: np.ndarray) -> None:
+        """`check` for evaluators, if they take more than training does."""
+        self.check(values)
+
     def fitted(self, data: Float[Array, "rows size"]) -> Self:
         """This layer with its own parameters started from data."""
         return self
@@ -166,7 +177,7 @@ class Bernoulli(_Sites):
         return jnp.array([[0.0], [1.0]])
 
     def check(self, values: np.ndarray) -> None:
-        valid = values.min() >= 0 and values.max() <= 1
+        valid = values.min() >= -_SLACK and values.max() <= 1 + _SLACK
         remedy = "Rescale them (divide 8-bit pixels by 255), or use Gaussian or Spin units."
         self._require(valid, values, "values from 0 to 1", remedy)
 
@@ -193,6 +204,10 @@ class Spin(_Sites):
         valid = bool(np.all(np.abs(values) == 1))
         self._require(valid, values, "only -1 and +1", "Convert bits with 2 * x - 1.")
 
+    def check_means(self, values: np.ndarray) -> None:
+        valid = np.abs(values).max() <= 1 + _SLACK
+        self._require(valid, values, "values from -1 to 1", "Rescale them.")
+
 
 def _softmax_input(probabilities: Array) -> Array:
     logs = jnp.log(probabilities + _MARGIN / probabilities.shape[-1])
@@ -217,7 +232,12 @@ class Categorical(_Sites):
 
     def one_hot(self, values: Int[Array, "*batch sites"]) -> Layer:
         """The state whose sites take these values."""
-        return self._flat(jax.nn.one_hot(values, self.states))
+        if not checks.traced(values):
+            values = codes = checks.numbers(values, "values")  # type: ignore[assignment]
+            valid = np.isin(codes, range(self.states)).all() and codes.shape[-1] == self.size
+            expected = f"rows of {self.size} whole numbers from 0 to {self.states - 1}"
+            self._require(valid, codes, expected, f"They came in the shape {codes.shape}. Recode.")
+        return self._flat(jax.nn.one_hot(jnp.asarray(values, int), self.states))
 
     def log_normalizer(self, x: Layer) -> PerRow:
         return jax.nn.logsumexp(self._by_site(x), -1).sum(-1)
@@ -254,6 +274,7 @@ class Multinomial(Unit):
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.at_least(0, draws=self.draws)
+        limits.require(limits.DRAWS, draws=self.draws)
 
     def log_normalizer(self, x: Layer) -> PerRow:
         return self.draws * jax.nn.logsumexp(x, -1)
@@ -303,6 +324,8 @@ class Gaussian(Unit):
     log_gain: Float[Array, " size"] | None = None
     #: The least fraction of its starting value that a learned scale may fall to.
     floor: float = static(default=0.1)
+    #: Whether float32 cannot resolve the data, as with seconds since 1970. `dbm.fit` sets it.
+    needs_float64: bool = static(default=False)
 
     @property
     def deviation(self) -> Float[Array, " size"]:
@@ -336,7 +359,7 @@ class Gaussian(Unit):
         return (self.signal(state) ** 2).sum(-1) / 2
 
     def check(self, values: np.ndarray) -> None:
-        if not np.all(self.deviation > 0):
+        if self.scale is not None and not np.all(np.asarray(self.scale) > 0):
             raise ValueError(
                 f"Expected a scale above 0, got {self.scale}. Leave it out to learn it."
             )

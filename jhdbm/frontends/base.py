@@ -9,8 +9,8 @@ import numpy as np
 from flax import linen
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree, Shaped
 
-from jhdbm import checks
-from jhdbm.precision import full_precision
+from jhdbm import checks, loop, tables
+from jhdbm._numerics.precision import full_precision
 
 Labels = Int[np.ndarray, " rows"]
 
@@ -34,7 +34,7 @@ class FrontEnd:
 
     def transform(self, fitted: PyTree, x: np.ndarray) -> Float[Array, "rows ..."]:
         """`__call__` for checked NumPy inputs. Work that only the host can do belongs here."""
-        return _compiled(self, fitted, checks.unwrapped(x))
+        return compiled(self, fitted, checks.portable(x))
 
     def restore(self, fitted: PyTree, v: Float[Array, "rows ..."]) -> Float[Array, "rows ..."]:
         """Generated rows in the terms of raw inputs, as far as the transform can be undone."""
@@ -43,13 +43,22 @@ class FrontEnd:
 
 @partial(jax.jit, static_argnames="front_end")
 @full_precision
-def _compiled(front_end: FrontEnd, fitted: PyTree, x: Array) -> Array:
+def compiled(front_end: FrontEnd, fitted: PyTree, x: Array) -> Array:
+    """The front end's `__call__`, jitted and at full precision."""
     return front_end(fitted, x)
 
 
 @dataclass(frozen=True)
 class Identity(FrontEnd):
     """The inputs as they are."""
+
+    def fit(self, key: PRNGKeyArray, x: np.ndarray, labels: Labels) -> None:
+        rows = loop.sample(x)
+        if tables.exceed_float32(*tables.moments(rows.reshape(len(rows), -1))):
+            raise ValueError(
+                "Expected columns that float32 can resolve, got one whose origin or unit is too "
+                "extreme. Use frontends.Standardise() as the front end."
+            )
 
     def __call__(self, fitted: PyTree, x: Array) -> Array:
         return x.astype(float)

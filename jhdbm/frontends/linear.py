@@ -1,15 +1,22 @@
 """Front ends that rescale the last axis: the columns of a table, or the channels of a sequence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
+from jhdbm import tables
 from jhdbm.frontends.base import FrontEnd, Labels
 
+#: Whitening takes the cube of this in time.
 MAX_WHITENED = 8192
 #: About how many values the statistics are taken from.
 _SAMPLE = 2**26
+#: Standardised values are clipped here, far beyond any class and within float32's squares.
+_FARTHEST = 1e12
+#: A column's spread includes this share of its range, so that a rare value stays within reach.
+_OF_RANGE = 0.1
 
 
 def _sample(x: np.ndarray, labels: Labels) -> tuple[Float[np.ndarray, "n channels"], Labels]:
@@ -20,14 +27,29 @@ def _sample(x: np.ndarray, labels: Labels) -> tuple[Float[np.ndarray, "n channel
     return vectors, np.repeat(labels[rows], len(vectors) // count)
 
 
-def _deviations(vectors: np.ndarray, floor: float) -> Float[np.ndarray, " channels"]:
-    """Each channel's deviation plus `floor` times a typical one, so that rounding stays small."""
-    deviations = vectors.std(0)
-    varying = deviations[deviations > 1e-9 * deviations.max()]
-    return deviations + (floor * np.median(varying) if len(varying) else 1.0)
+def _within_classes(rows: np.ndarray, labels: Labels) -> np.ndarray:
+    """Rows less their class's mean, for classes with several. With no such class, as they are."""
+    known, ids, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    if not (paired := ((known >= 0) & (sizes > 1))[ids]).any():
+        return rows
+    sums = np.zeros((len(known), rows.shape[1]))
+    np.add.at(sums, ids, rows)
+    return (rows - (sums / sizes[:, None])[ids])[paired]
 
 
-def _require_channels(x: Array, mean: Array) -> None:
+def with_moments(mean: np.ndarray, scale: np.ndarray) -> dict[str, np.ndarray]:
+    """What `Standardise` fits. `exact` holds both as float64, in words that JAX leaves alone."""
+    exact = np.stack([mean, scale]).astype("<f8").view("<u4")
+    return {"mean": mean, "scale": scale, "exact": exact}
+
+
+def _standardised(fitted: PyTree, x: np.ndarray) -> np.ndarray:
+    mean, scale = np.ascontiguousarray(fitted["exact"], "<u4").view("<f8")
+    with np.errstate(over="ignore"):
+        return np.clip((x - mean) / scale, -_FARTHEST, _FARTHEST)
+
+
+def _require_channels(x: Array | np.ndarray, mean: Array) -> None:
     if x.ndim < 2 or x.shape[-1] != len(mean):
         raise ValueError(
             f"Expected inputs of shape [n, ..., {len(mean)}], as in training, got rows of shape "
@@ -37,22 +59,38 @@ def _require_channels(x: Array, mean: Array) -> None:
 
 @dataclass(frozen=True)
 class Standardise(FrontEnd):
-    """Each channel with mean 0 and deviation about 1. A nearly constant channel stays small."""
+    """Each channel with mean 0 and deviation 1, whatever its unit. A constant one is ignored.
+
+    Attributes:
+        floor: for channels that share a unit, such as angles. This share of a typical deviation is
+            added to each, so that a nearly constant channel stays small.
+    """
+
+    floor: float = field(default=0.0, kw_only=True)
 
     def check(self, x: np.ndarray) -> None:
         if x.ndim < 2:
             raise ValueError(f"Expected rows of features, got {x.shape}. Give one row as x[None].")
 
     def fit(self, key: PRNGKeyArray, x: np.ndarray, labels: Labels) -> PyTree:
-        vectors, _ = _sample(x, labels)
-        return {"mean": vectors.mean(0), "scale": _deviations(vectors, 0.01)}
+        mean, scale = tables.moments(_sample(x, labels)[0])
+        if self.floor and scale.any():
+            scale += self.floor * np.median(scale[scale > 1e-9 * scale.max()])
+        return with_moments(mean, np.where(scale > 0, scale, np.inf))
+
+    def transform(self, fitted: PyTree, x: np.ndarray) -> Array:
+        if type(self).__call__.__module__ != __name__:  # A subclass may need the raw values.
+            return super().transform(fitted, x)
+        _require_channels(x, fitted["mean"])
+        neutral = {"mean": np.zeros(x.shape[-1]), "scale": np.ones(x.shape[-1])}
+        return super().transform(fitted | neutral, _standardised(fitted, x))
 
     def __call__(self, fitted: PyTree, x: Array) -> Array:
         _require_channels(x, fitted["mean"])
         return (x - fitted["mean"]) / fitted["scale"]
 
     def restore(self, fitted: PyTree, v: Array) -> Array:
-        return v * fitted["scale"] + fitted["mean"]
+        return v * jnp.where(jnp.isinf(fitted["scale"]), 0, fitted["scale"]) + fitted["mean"]
 
 
 @dataclass(frozen=True)
@@ -77,18 +115,20 @@ class Whiten(Standardise):
             )
 
     def fit(self, key: PRNGKeyArray, x: np.ndarray, labels: Labels) -> PyTree:
-        vectors, labels = _sample(x, labels)
-        mean, scale = vectors.mean(0), _deviations(vectors, 0.5)
-        spread = (vectors - mean) / scale
-        known, ids, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-        if self.within and (paired := ((known >= 0) & (sizes > 1))[ids]).any():
-            sums = np.zeros((len(known), len(mean)))
-            np.add.at(sums, ids, spread)
-            spread = (spread - (sums / sizes[:, None])[ids])[paired]
+        fitted, (vectors, labels) = super().fit(key, x, labels), _sample(x, labels)
+        spread = _standardised(fitted, vectors)
+        if self.within:
+            spread = _within_classes(spread, labels)
+        if self.within and not self.floor:
+            # Shrinkage would otherwise drown the columns that vary least within a class, which are
+            # the best ones. The last term is for a column that is constant within classes.
+            narrowing = spread.std(0) + _OF_RANGE * np.ptp(spread, axis=0) + 1 / len(spread)
+            mean, scale = fitted["exact"].view("<f8")
+            fitted, spread = with_moments(mean, scale * narrowing), spread / narrowing
         values, axes = np.linalg.eigh(spread.T @ spread / len(spread))
         roots = np.sqrt(values + self.shrinkage * values.mean() + 1e-6)
         forward, back = (axes / roots) @ axes.T, (axes * roots) @ axes.T
-        return {"mean": mean, "scale": scale, "forward": forward, "back": back}
+        return fitted | {"forward": forward, "back": back}
 
     def __call__(self, fitted: PyTree, x: Array) -> Array:
         return super().__call__(fitted, x) @ fitted["forward"]
@@ -105,6 +145,7 @@ class Windows(Whiten):
     """
 
     within: bool = True
+    floor: float = field(default=0.5, kw_only=True)
 
     def check(self, x: np.ndarray) -> None:
         if x.ndim != 3:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from jhdbm import checks, dbm
-from jhdbm.convolution import correlate
+from jhdbm._numerics.convolution import correlate
 from jhdbm.frontends.base import FrontEnd, Labels
 from jhdbm.frontends.linear import Whiten
 
@@ -86,7 +86,7 @@ class Patches(Photos):
         windows = self._windows(super().__call__(None, jnp.asarray(x[rows])))
         windows = windows.reshape(-1, windows.shape[-1])
         patches = np.asarray(jax.random.permutation(patch_key, windows)[: self.samples])
-        whiten = Whiten(shrinkage=0.1)
+        whiten = Whiten(shrinkage=0.1, floor=0.5)
         whitening = whiten.fit(key, patches, np.full(len(patches), -1))
         white = whiten(whitening, jnp.asarray(patches))
         units = [dbm.Gaussian(white.shape[1], 0.5, 0.0), dbm.Bernoulli(self.filters)]

@@ -11,6 +11,7 @@ from jhdbm.hdp.prior import Prior, levels
 from jhdbm.hdp.state import State
 from jhdbm.hdp.summary import summarise
 
+#: Few classes make k-means cheap and prone to poor optima, so it starts many times.
 _RESTARTS, _PASSES = 32, 20
 
 
@@ -19,21 +20,21 @@ def _k_means(
 ) -> tuple[Int[Array, " points"], Float[Array, ""]]:
     """Groups of unit vectors, and the variance they explain. In JAX, to run inside `train_step`."""
 
-    def improve(turn: int, homes: Array) -> Array:
-        members = jax.nn.one_hot(homes, count)
+    def improve(turn: int, groups: Array) -> Array:
+        members = jax.nn.one_hot(groups, count)
         sizes = members.sum(0)
         centres = members.T @ points / jnp.maximum(sizes, 1)[:, None]
         distances = jnp.sum(points**2, 1)[:, None] - 2 * points @ centres.T + jnp.sum(centres**2, 1)
         # What a point adds to a cluster's squared error, with itself left out of its own.
         costs = distances * sizes / jnp.maximum(sizes + 1 - 2 * members, 1)
-        movers = jax.random.bernoulli(jax.random.fold_in(key, turn), shape=homes.shape)
-        return jnp.where(movers, costs.argmin(1), homes)
+        movers = jax.random.bernoulli(jax.random.fold_in(key, turn), shape=groups.shape)
+        return jnp.where(movers, costs.argmin(1), groups)
 
     seeds = jax.random.choice(key, points, (count,), replace=False)
-    homes = jax.lax.fori_loop(0, _PASSES, improve, jnp.argmax(points @ seeds.T, 1))
-    members = jax.nn.one_hot(homes, count)
+    groups = jax.lax.fori_loop(0, _PASSES, improve, jnp.argmax(points @ seeds.T, 1))
+    members = jax.nn.one_hot(groups, count)
     explained = jnp.sum((members.T @ points) ** 2, 1) / jnp.maximum(members.sum(0), 1)
-    return homes, explained.sum()
+    return groups, explained.sum()
 
 
 def cluster_classes(key: PRNGKeyArray, state: State, prior: Prior) -> State:
@@ -52,9 +53,12 @@ def cluster_classes(key: PRNGKeyArray, state: State, prior: Prior) -> State:
     points -= points.mean(0)
     points /= jnp.maximum(jnp.linalg.norm(points, axis=1, keepdims=True), 1e-12)
     count = max(min(round(2 * math.sqrt(classes.size)), classes.size // 2, 3 * slots // 4), 1)
-    homes, explained = jax.lax.map(
+    groups, explained = jax.lax.map(
         lambda key: _k_means(key, points, count), jax.random.split(key, _RESTARTS)
     )
-    parents = homes[explained.argmax()].astype(jnp.int32)
+    parents = groups[explained.argmax()].astype(jnp.int32)
     means = normalised(jax.ops.segment_sum(weights, parents, slots) + tree.levels["root"].weights)
-    return state.replace(sites=state.sites | {"parents": parents, "superclasses": means})
+    sites = state.sites | {"parents": parents, "superclasses": means}
+    if "parents_shares" in sites:  # Gibbs sums these out.
+        sites["parents_shares"] = normalised(jnp.bincount(parents, length=slots) + 1 / slots)
+    return state.replace(sites=sites)

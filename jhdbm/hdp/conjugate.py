@@ -1,15 +1,15 @@
 """Closed forms for Dirichlet-multinomial counts, and the update of a concentration."""
 
+import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
-from jax.scipy.special import digamma, gammaln
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
+from jhdbm._numerics.random import FLOOR, log_gamma
 from jhdbm.hdp.prior import Gamma, Prior
-from jhdbm.random import FLOOR, log_gamma
 
 
 def normalised(counts: Array) -> Array:
@@ -17,14 +17,35 @@ def normalised(counts: Array) -> Array:
     return counts / jnp.maximum(counts.sum(-1, keepdims=True), FLOOR)
 
 
+#: Stirling's series is good to 1e-7 from 4 upwards, so arguments are first raised by that much.
+_SHIFT = 4
+
+
 def log_rising(a: ArrayLike, n: ArrayLike) -> Array:
-    """log Gamma(a + n) - log Gamma(a). For large `a`, Stirling's series avoids cancellation."""
+    """log Gamma(a + n) - log Gamma(a).
+
+    Two calls of `gammaln` would cancel for large `a`, and take far longer to compile and to run.
+    """
+
+    def tail(x: Array) -> Array:
+        inverse = 1 / x
+        return inverse * (1 / 12 - inverse**2 * (1 / 360 - inverse**2 / 1260))
+
     a = jnp.maximum(a, FLOOR)
-    big = jnp.maximum(a, 30.0)
-    series = (big - 0.5) * jnp.log1p(n / big) + n * (
-        jnp.log(big + n) - 1 - 1 / (12 * big * (big + n))
-    )
-    return jnp.where(a > 30, series, gammaln(a + n) - gammaln(a))
+    x, steps = a + _SHIFT, math.prod(1 + n / (a + i) for i in range(1, _SHIFT))
+    series = (x - 0.5) * jnp.log1p(n / x) + n * (jnp.log(x + n) - 1) + (tail(x + n) - tail(x))
+    return series - jnp.log(steps * (a + n)) + jnp.log(a)
+
+
+def _harmonic(a: Array, n: Array) -> Array:
+    """digamma(a + n) - digamma(a) for a >= 1, by the derivative of the same series."""
+
+    def rest(a: Array) -> Array:
+        inverse = 1 / (a + _SHIFT - 1)
+        series = inverse / 2 + inverse**2 * (1 / 12 - inverse**2 * (1 / 120 - inverse**2 / 252))
+        return series + sum(1 / (a + i) for i in range(_SHIFT - 1))
+
+    return jnp.log1p(n / (a + _SHIFT - 1)) + (rest(a) - rest(a + n))
 
 
 def log_evidence(
@@ -35,9 +56,9 @@ def log_evidence(
 
 
 def expected_tables(customers: Array, concentration: Array) -> Array:
-    """The mean of `jhdbm.random.table_counts`; a fraction of a customer takes that of a table."""
+    """The mean of `table_counts`; a fraction of a customer takes that of a table."""
     a, first = jnp.maximum(concentration, FLOOR), jnp.minimum(customers, 1)
-    return first + a * (digamma(a + jnp.maximum(customers, 1)) - digamma(a + 1))
+    return first + a * _harmonic(a + 1, jnp.maximum(customers - 1, 0))
 
 
 class Seated(NamedTuple):

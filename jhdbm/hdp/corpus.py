@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jaxtyping import Array, Int
 from scipy import sparse
 
-from jhdbm import checks
+from jhdbm import checks, limits
 
-MAX_TOKENS = 2**31 - 1
+#: The widths that rows may have. They are few, so that similar corpora get the same one.
+_WIDTHS = np.unique(np.geomspace(1, 1024, 21).round().astype(int))
 
 
 class Corpus(struct.PyTreeNode):
@@ -25,6 +25,7 @@ class Corpus(struct.PyTreeNode):
         parents: each class's super-class, or None if they are to be learned.
         documents, vocabulary, classes: how many there are of each.
         partly_labelled: whether some labels are missing.
+        padding: how many of the last documents are not real; see `jhdbm.hdp.padding`.
     """
 
     words: Int[Array, "rows width"]
@@ -35,6 +36,14 @@ class Corpus(struct.PyTreeNode):
     parents: Int[Array, " classes"] | None = None
     classes: int = struct.field(pytree_node=False, default=0)
     partly_labelled: bool = struct.field(pytree_node=False, default=False)
+    padding: Int[Array, ""] | None = None
+
+    split_by_rows = ("words",)
+
+    @property
+    def real(self) -> Int[Array, ""] | int:
+        """The number of documents, without any padding."""
+        return self.documents if self.padding is None else self.documents - self.padding
 
     def by_row(self, values: Array) -> Array:
         """Per-document values, repeated for each row."""
@@ -55,10 +64,10 @@ class Corpus(struct.PyTreeNode):
         """
         names, ids = checks.class_ids(labels, self.documents, labelled)
         return self.replace(
-            labels=jnp.asarray(ids),
+            labels=jax.device_put(ids),
             parents=None
             if parents is None
-            else jnp.asarray(checks.class_ids(parents, len(names))[1]),
+            else jax.device_put(checks.class_ids(parents, len(names))[1]),
             classes=len(names),
             partly_labelled=bool(ids.min() < 0),
         ), names
@@ -69,6 +78,7 @@ def checked_counts(counts: Any) -> sparse.csr_array:
     counts = counts if sparse.issparse(counts) else checks.numbers(counts, "counts")
     if counts.ndim != 2 or 0 in counts.shape:
         raise ValueError(f"Expected counts of shape [documents, words], got {counts.shape}.")
+    limits.require(limits.TOKENS, documents=counts.shape[0])
     matrix = sparse.csr_array(counts, dtype=np.float64, copy=True)
     matrix.sum_duplicates()
     values = matrix.data
@@ -77,14 +87,13 @@ def checked_counts(counts: Any) -> sparse.csr_array:
             f"Expected counts to be whole numbers >= 0, got {values[bad][0]:g}. "
             "Pass raw counts, not frequencies or TF-IDF weights."
         )
-    if values.sum() > MAX_TOKENS:
-        raise ValueError(f"Expected at most {MAX_TOKENS:,} tokens, got {values.sum():,.0f}.")
+    limits.require(limits.TOKENS, tokens=values.sum())
     return matrix.astype(np.int32)
 
 
 def _width(lengths: np.ndarray) -> int:
     """The width of row that costs least, where a row costs about as much as 4 more tokens."""
-    widths = np.unique(np.geomspace(1, max(min(lengths.max(), 1024), 1), 32).round().astype(int))
+    widths = [*_WIDTHS, *lengths[:1]] if 0 < lengths.min() == lengths.max() <= 1024 else _WIDTHS
     return int(min(widths, key=lambda w: (w + 4) * np.maximum(-(-lengths // w), 1).sum()))
 
 
@@ -97,9 +106,12 @@ def from_counts(counts: Any, split: bool = True) -> Corpus:
     documents, vocabulary = matrix.shape
     lengths = matrix.sum(1)
     width = _width(lengths) if split else max(int(lengths.max()), 1)
+    limits.require(limits.TOKENS, documents=documents, width=1 if split else width)
     owners = np.repeat(np.arange(documents, dtype=np.int32), np.maximum(-(-lengths // width), 1))
     position = np.arange(len(owners)) - np.searchsorted(owners, owners)
     filled = np.arange(width) < (lengths[owners] - position * width)[:, None]
     words = np.full(filled.shape, -1, np.int32)
     words[filled] = np.repeat(matrix.indices, matrix.data)
-    return Corpus(jnp.asarray(words), documents, vocabulary, jnp.asarray(owners) if split else None)
+    return Corpus(
+        jax.device_put(words), documents, vocabulary, jax.device_put(owners) if split else None
+    )

@@ -12,13 +12,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
+from jhdbm._numerics.random import FLOOR
 from jhdbm.hdp import gibbs
 from jhdbm.hdp.prior import Prior, levels
 from jhdbm.hdp.state import State
-from jhdbm.random import FLOOR
 
 #: The fewest slots to pick, and the most of the root's weight that may lie outside the heaviest.
 _FEWEST, _NEGLECTED = 32, 1e-3
+#: With fewer tokens times slots, the narrower sweeps take longer to compile than they ever save.
+_WORTHWHILE = 2**22
 
 
 def _visit_some(key: PRNGKeyArray, state: State, prior: Prior, count: int) -> State:
@@ -55,7 +57,8 @@ def _visit_some(key: PRNGKeyArray, state: State, prior: Prior, count: int) -> St
 def sweep(key: PRNGKeyArray, state: State, prior: Prior) -> State:
     """`gibbs.visit` on every document, in a half or a quarter of the slots where those suffice."""
     counts = [count for part in (2, 4) if (count := prior.max_topics // part) >= _FEWEST]
-    if not counts or state.corpus.partly_labelled:
+    small = state.corpus.words.size * prior.max_topics < _WORTHWHILE
+    if small or not counts or state.corpus.partly_labelled:
         return gibbs.visit(key, state, prior)
     lightest = jnp.sort(state.sites["root"][0])
     enough = jnp.array([lightest[:-count].sum() < _NEGLECTED for count in counts]).sum()

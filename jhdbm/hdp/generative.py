@@ -5,9 +5,9 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array
 
+from jhdbm._numerics.random import FLOOR
 from jhdbm.hdp.corpus import Corpus
 from jhdbm.hdp.prior import Gamma, Level, Prior, base_of, levels
-from jhdbm.random import FLOOR
 
 
 def _concentration(name: str, prior: Prior) -> Array:

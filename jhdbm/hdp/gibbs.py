@@ -11,12 +11,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jhdbm._numerics.random import dirichlet, histogram, table_counts
 from jhdbm.hdp import seating
 from jhdbm.hdp.conjugate import Seated, draw_concentrations, log_evidence
 from jhdbm.hdp.prior import Level, Prior, base_of, levels, parents_of
 from jhdbm.hdp.state import Sites, State, count_tokens
 from jhdbm.hdp.tokens import draw_topics
-from jhdbm.random import dirichlet, histogram, table_counts
 
 #: New words for some documents, from their word distributions and their present words.
 Rewrite = Callable[
@@ -125,7 +125,7 @@ def _move_parents(
     return seating.reseat(seat_key, parents, tables, movable, totals, base, share)[0]
 
 
-def rehome(key: PRNGKeyArray, state: State, prior: Prior) -> State:
+def redraw_parents(key: PRNGKeyArray, state: State, prior: Prior) -> State:
     """Redraw all classes' parents at once given the super-classes' weights, if none is given.
 
     A class's own tables were drawn to suit its present parent, and hold it there. This move sums

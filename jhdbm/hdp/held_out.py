@@ -1,6 +1,5 @@
 """Inference for documents that the model has not seen, with the topics fixed."""
 
-from functools import partial
 from typing import Any
 
 import jax
@@ -8,15 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from jhdbm import checks, random
+from jhdbm import checks, limits
+from jhdbm._numerics import random
 from jhdbm.hdp import predictive
 from jhdbm.hdp.conjugate import normalised
 from jhdbm.hdp.corpus import Corpus, checked_counts, from_counts
+from jhdbm.hdp.fold_in import SWEEPS, sampled_topics
 from jhdbm.hdp.summary import Summary
-from jhdbm.hdp.tokens import draw_topics
-from jhdbm.keys import fast_key
-
-SWEEPS = 100
 
 
 def _corpus(counts: Any, vocabulary: int) -> Corpus:
@@ -29,25 +26,6 @@ def _corpus(counts: Any, vocabulary: int) -> Corpus:
     return corpus
 
 
-@partial(jax.jit, static_argnames="sweeps")
-def _proportions(
-    key: PRNGKeyArray, corpus: Corpus, topics: Array, base: Array, sweeps: int
-) -> Array:
-    """Gibbs-sample the documents' topic counts under Dir(base), and average the later half."""
-
-    def sweep(turn: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        counts, total = carry
-        theta_key, topic_key = jax.random.split(jax.random.fold_in(fast_key(key), turn))
-        # The first sweep offers every topic, whatever its prior weight.
-        theta = jnp.where(turn, random.dirichlet(theta_key, base + counts), base)
-        drawn = draw_topics(topic_key, corpus.by_row(theta), topics, corpus.words)
-        counts = corpus.by_document(random.histogram(drawn, len(topics))).astype(base.dtype)
-        return counts, total + (turn >= sweeps // 2) * (base + counts)
-
-    zero = jnp.zeros((corpus.documents, len(topics)))
-    return normalised(jax.lax.fori_loop(0, sweeps, sweep, (zero, zero))[1])
-
-
 def proportions(
     key: PRNGKeyArray,
     topics: Float[ArrayLike, "topics words"],
@@ -58,7 +36,16 @@ def proportions(
     """Each document's mean topic weights under the prior Dir(base). An empty one gets its mean."""
     checks.at_least(1, sweeps=sweeps)
     topics, base = jnp.asarray(topics, float), jnp.asarray(base, float)
-    return _proportions(key, _corpus(counts, topics.shape[1]), topics, base, sweeps)
+    corpus = _corpus(counts, topics.shape[1])
+    limits.require(limits.TOKENS, documents=corpus.documents, topics=len(topics))
+    if not (base.shape == topics.shape[:1] and topics.min() >= 0 and base.min() >= 0) or (
+        jnp.abs(topics.sum(1) - 1).max() > 0.01
+    ):
+        raise ValueError(
+            f"Expected topics whose rows sum to 1, and a weight of 0 or more for each in base. Got "
+            f"shapes {topics.shape} and {base.shape}, and sums up to {topics.sum(1).max():g}."
+        )
+    return normalised(base + sampled_topics(key, corpus, topics, base, sweeps)[0])
 
 
 def perplexity(
@@ -118,15 +105,15 @@ def _log_likelihoods(
 @jax.jit
 def _seat(key: PRNGKeyArray, corpus: Corpus, tree: Summary, zeta: float) -> Array:
     nodes, alpha1 = tree.levels["classes"], tree.concentrations["alpha1"]
-    log_home, homes = predictive.unseen_class(tree)
-    log_prior = jnp.concatenate([jnp.log(nodes.children), jnp.log(zeta) + log_home])
-    weights = jnp.concatenate([nodes.weights, normalised(homes)])
-    bases = predictive.child_base(alpha1, weights, jnp.concatenate([nodes.mass, homes.sum(-1)]))
+    log_parent, new = predictive.unseen_class(tree)
+    log_prior = jnp.concatenate([jnp.log(nodes.children), jnp.log(zeta) + log_parent])
+    weights = jnp.concatenate([nodes.weights, normalised(new)])
+    bases = predictive.child_base(alpha1, weights, jnp.concatenate([nodes.mass, new.sum(-1)]))
     return jax.nn.softmax(log_prior + _log_likelihoods(key, corpus, tree.topics, bases))
 
 
 def seat(
     key: PRNGKeyArray, tree: Summary, zeta: float, counts: Any
 ) -> Float[Array, "documents places"]:
-    """The nested restaurant's posterior over each class slot, then a new class in each home."""
+    """The nested restaurant's posterior for each class slot, then a new class by parent."""
     return _seat(key, _corpus(counts, tree.topics.shape[1]), tree, zeta)

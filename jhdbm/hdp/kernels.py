@@ -60,6 +60,10 @@ class Kernel(MCMCKernel):
         """One transition. The arguments are those of `jhdbm.hdp.gibbs.visit`."""
         raise NotImplementedError
 
+    def adopt(self, state: State, prior: Prior) -> State:
+        """Take over `state.sites` after something other than this kernel has changed them."""
+        return state
+
     @property
     def sample_field(self) -> str:
         return "z"
@@ -152,7 +156,7 @@ class Gibbs(Kernel):
         mask: Bool[Array, " batch"] | None = None,
         rewrite: gibbs.Rewrite | None = None,
     ) -> State:
-        visit_key, coin_key, move_key, refresh_key, home_key = jax.random.split(fast_key(key), 5)
+        visit_key, coin_key, move_key, refresh_key, parent_key = jax.random.split(fast_key(key), 5)
         if index is None and mask is None and rewrite is None:
             state = focus.sweep(visit_key, state, prior)
         else:
@@ -163,10 +167,10 @@ class Gibbs(Kernel):
                 jax.random.uniform(coin_key) < self.redivide, move, lambda s: s, state
             )
         if index is None:
-            state = gibbs.rehome(home_key, state, prior)
+            state = gibbs.redraw_parents(parent_key, state, prior)
         refresh = partial(gibbs.refresh, refresh_key, state, prior, self.split_merges)
         due = state.due <= 0
         return state.replace(
             sites=refresh() if index is None else jax.lax.cond(due, refresh, lambda: state.sites),
-            due=jnp.where(due, -(-state.corpus.documents // self.refreshes), state.due),
+            due=jnp.where(due, -(-state.corpus.real // self.refreshes), state.due),
         )

@@ -18,11 +18,31 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.reparam import Reparam
 from numpyro.infer.util import potential_energy
 
+from jhdbm._numerics.random import FLOOR
 from jhdbm.hdp import generative, gibbs
 from jhdbm.hdp.corpus import Corpus
 from jhdbm.hdp.kernels import Chain, Kernel
 from jhdbm.hdp.prior import Prior
 from jhdbm.hdp.state import Sites, State, complete
+
+
+def _unwrapped(fn: Any) -> Any:
+    while isinstance(fn, dist.Independent | dist.ExpandedDistribution):
+        fn = fn.base_dist
+    return fn
+
+
+def _concentration(fn: Any) -> Array:
+    """A Dirichlet site's parameters, no smaller than keeps their reciprocals' gradients finite."""
+    return jnp.broadcast_to(jnp.maximum(_unwrapped(fn).concentration, math.exp(-30)), fn.shape())
+
+
+def _log_parts(name: str, fn: Any, weights: Array) -> Sites:
+    """The logs of values of `_Gammas`' two sites that give these weights."""
+    a = _concentration(fn)
+    wanted = jnp.log(weights + FLOOR) + jnp.log(a.sum(-1, keepdims=True))
+    boost = a * jnp.maximum(jnp.log1p(a) - wanted, 1 / (1 + a))
+    return {f"_{name}_gamma": wanted + boost / a, f"_{name}_boost": jnp.log(boost)}
 
 
 class _Gammas(Reparam):
@@ -33,9 +53,7 @@ class _Gammas(Reparam):
     """
 
     def __call__(self, name: str, fn: Any, obs: Any) -> tuple[None, Array]:
-        a = jnp.broadcast_to(
-            jnp.maximum(self._unwrap(fn)[0].concentration, math.exp(-30)), fn.shape()
-        )
+        a = _concentration(fn)
         gamma = numpyro.sample(
             f"_{name}_gamma", dist.Gamma(a + 1, validate_args=False).to_event(fn.event_dim)
         )
@@ -49,10 +67,8 @@ def non_centred(model: Callable) -> Callable:
     """The same model, with every unobserved Dirichlet site in a form that NUTS can sample."""
 
     def config(site: dict) -> Reparam | None:
-        fn = site["fn"]
-        while isinstance(fn, dist.Independent | dist.ExpandedDistribution):
-            fn = fn.base_dist
-        return _Gammas() if isinstance(fn, dist.Dirichlet) and not site["is_observed"] else None
+        free = isinstance(_unwrapped(site["fn"]), dist.Dirichlet) and not site["is_observed"]
+        return _Gammas() if free else None
 
     return handlers.reparam(model, config=config)
 
@@ -164,6 +180,22 @@ class NUTS(Kernel):
         return self._state(
             key, corpus, prior, Position(first, discrete, tuple(ranges), self.warmup)
         )
+
+    def adopt(self, state: State, prior: Prior) -> State:
+        # NumPyro names the unobserved part of a partly given site after it.
+        discrete = {
+            name: state.sites[name.removesuffix("_unobserved")].astype(old.dtype)
+            for name, old in state.extra.discrete.items()
+        }
+        model = handlers.substitute(self.model, state.sites | discrete)
+        free = dict(state.extra.hmc.z)
+        for name, site in handlers.trace(model).get_trace(state.corpus, prior).items():
+            if f"_{name}_gamma" in free:
+                free |= _log_parts(name, site["fn"], site["value"])
+            elif name in free:
+                free[name] = dist.biject_to(site["fn"].support).inv(site["value"])
+        position = state.extra.replace(hmc=state.extra.hmc._replace(z=free), discrete=discrete)
+        return state.replace(extra=position)
 
     def step(
         self,

@@ -6,16 +6,11 @@ a Dirichlet whose base is itself uncertain is replaced by the one with the same 
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 
-from jhdbm import random
 from jhdbm.hdp.conjugate import normalised
 from jhdbm.hdp.summary import Summary
-from jhdbm.precision import full_precision
-
-FOLD_IN_PASSES = 20
 
 
 def child_base(concentration: Array, weights: Array, mass: Array) -> Array:
@@ -23,35 +18,18 @@ def child_base(concentration: Array, weights: Array, mass: Array) -> Array:
     return (concentration * mass / (concentration + mass + 1))[..., None] * weights
 
 
-@jax.jit
-@full_precision
-def topic_counts(
-    tree: Summary, counts: Float[ArrayLike, "*batch words"]
-) -> Float[Array, "*batch topics"]:
-    """Share each document's word counts among the topics, by EM under the root's prior."""
-    counts = jnp.asarray(counts, tree.topics.dtype)
-
-    def share(_: int, shared: Array) -> Array:
-        theta = tree.base + shared
-        return theta * ((counts / jnp.maximum(theta @ tree.topics, random.FLOOR)) @ tree.topics.T)
-
-    start = jnp.zeros((*counts.shape[:-1], len(tree.topics)), counts.dtype)
-    return jax.lax.fori_loop(0, FOLD_IN_PASSES, share, start)
-
-
 class NewClass(NamedTuple):
-    """A new class's topic weights: Dir(``posterior[s]``) with probability ``exp(log_home[s])``.
+    """A new class's topic weights: Dir(``bases[s]``) with probability ``exp(log_prior[s])``.
 
-    The homes s are the super-class slots, an empty one meaning a new super-class.
+    The parents s are the super-class slots, an empty one meaning a new super-class.
     """
 
-    log_home: Float[Array, "*classes homes"]
-    posterior: Float[Array, "*classes homes topics"]
+    log_prior: Float[Array, " parents"]
+    bases: Float[Array, "parents topics"]
 
 
 def unseen_class(tree: Summary) -> NewClass:
     """The prior of a class with no examples."""
-    homes = tree.homes
-    share = tree.concentrations.get("eta", 1.0) / len(homes.mass)
-    base = child_base(tree.concentrations["alpha2"], homes.weights, homes.mass)
-    return NewClass(jnp.log(normalised(homes.children + share)), base)
+    parents = tree.parent_level
+    bases = child_base(tree.concentrations["alpha2"], parents.weights, parents.mass)
+    return NewClass(jnp.log(normalised(tree.seats(parents.children))), bases)

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Int
 from numpyro.distributions import Distribution
 
-from jhdbm import checks
+from jhdbm import checks, limits
 from jhdbm.hdp.corpus import Corpus
 
 
@@ -65,6 +65,8 @@ class Prior:
     def __post_init__(self) -> None:
         checks.at_least(1, max_topics=self.max_topics)
         checks.at_least(0, max_superclasses=self.max_superclasses, new_classes=self.new_classes)
+        for name in ("max_topics", "max_superclasses", "new_classes"):
+            limits.require(limits.SLOTS, **{name: getattr(self, name)})
         for name in CONCENTRATIONS:
             value = getattr(self, name)
             fixed = isinstance(value, Real) and 0 < float(value) < math.inf
@@ -111,8 +113,15 @@ def levels(corpus: Corpus, prior: Prior) -> list[Level]:
     return [root, Level("superclasses", prior.max_superclasses, "alpha3"), classes, documents]
 
 
+def check_sizes(prior: Prior, documents: int, words: int) -> None:
+    """Refuse a model one of whose tables would be absurdly large."""
+    for name, size in (("documents", documents), ("words", words)):
+        limits.require(limits.TOKENS, max_topics=prior.max_topics, **{name: size})
+
+
 def check_ids(corpus: Corpus, prior: Prior, start: dict[str, Array] | None = None) -> None:
     """Refuse ids that are out of range, which JAX's indexing would clamp without a word."""
+    check_sizes(prior, corpus.documents, corpus.vocabulary)
     slots = {level.link: above.size for above, level in pairwise(levels(corpus, prior))}
     ids = [
         ("words", corpus.words, -1, corpus.vocabulary),
@@ -123,12 +132,11 @@ def check_ids(corpus: Corpus, prior: Prior, start: dict[str, Array] | None = Non
         (name, values, 0, slots[name]) for name, values in (start or {}).items() if name in slots
     ]
     for name, values, least, count in ids:
-        if values is None or isinstance(values, jax.core.Tracer):
+        if values is None or checks.traced(values):
             continue
-        if (low := np.min(values)) < least or np.max(values) >= count:
-            raise ValueError(
-                f"Expected {name} from {least} to {count - 1}, got {low} to {np.max(values)}."
-            )
+        low, high = np.asarray(values).min(), np.asarray(values).max()
+        if low < least or high >= count:
+            raise ValueError(f"Expected {name} from {least} to {count - 1}, got {low} to {high}.")
 
 
 def parents_of(level: Level, sites: dict[str, Array]) -> Int[Array, " size"]:

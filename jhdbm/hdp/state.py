@@ -6,12 +6,12 @@ from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 from numpyro.distributions import Distribution
 
+from jhdbm._numerics.random import histogram, table_counts
 from jhdbm.hdp.conjugate import normalised
 from jhdbm.hdp.corpus import Corpus
 from jhdbm.hdp.prior import Concentration, Gamma, Prior, base_of, levels, parents_of
 from jhdbm.hdp.seating import Slots, tally
 from jhdbm.hdp.tokens import draw_topics
-from jhdbm.random import histogram, table_counts
 
 Sites = dict[str, Array]
 
@@ -41,6 +41,8 @@ class State(struct.PyTreeNode):
     due: Int[Array, ""]
     extra: PyTree = None
 
+    split_by_rows = ("assignments", "tables", "lengths")
+
 
 def count_tokens(totals: Array, assignments: Array, words: Array, sign: Array | int) -> Array:
     """`totals` by topic and word, with `sign` added for each token that has a topic."""
@@ -60,7 +62,9 @@ def starting_value(setting: Concentration, diffuse: float | None = None) -> Arra
 def _seed_topics(key: PRNGKeyArray, corpus: Corpus, count: int) -> Array:
     """Each topic as a noisy blend of one document and the whole corpus, so that they differ."""
     order_key, noise_key = jax.random.split(key)
-    slots = corpus.by_row(jnp.minimum(jax.random.permutation(order_key, corpus.documents), count))
+    places = jax.random.uniform(order_key, (corpus.documents,))
+    places += jnp.arange(corpus.documents) >= corpus.real
+    slots = corpus.by_row(jnp.minimum(jnp.argsort(jnp.argsort(places)), count))
     totals = jnp.zeros((count + 1, corpus.vocabulary), jnp.int32)
     totals = count_tokens(totals, jnp.where(corpus.words >= 0, slots[:, None], -1), corpus.words, 1)
     blend = normalised(totals[:count]) + normalised(totals.sum(0) + 1)
@@ -91,9 +95,14 @@ def starting_sites(key: PRNGKeyArray, corpus: Corpus, prior: Prior) -> Sites:
     return sites
 
 
+def _class_totals(corpus: Corpus, prior: Prior, sites: Sites, tables: Array) -> Slots:
+    tree = levels(corpus, prior)
+    totals = tally(parents_of(tree[-1], sites), tables, tree[-2].size)
+    return totals._replace(sizes=totals.sizes.at[0].add(corpus.real - corpus.documents))
+
+
 def unvisited(corpus: Corpus, prior: Prior, sites: Sites) -> State:
     """The state with these sites in which no token has a topic yet."""
-    tree = levels(corpus, prior)
     tables = jnp.zeros((corpus.documents, prior.max_topics), jnp.int32)
     return State(
         sites=sites,
@@ -102,8 +111,8 @@ def unvisited(corpus: Corpus, prior: Prior, sites: Sites) -> State:
         tables=tables,
         lengths=tables[:, 0],
         topic_words=jnp.zeros((prior.max_topics, corpus.vocabulary), jnp.int32),
-        classes=tally(parents_of(tree[-1], sites), tables, tree[-2].size),
-        due=jnp.asarray(corpus.documents, jnp.int32),
+        classes=_class_totals(corpus, prior, sites, tables),
+        due=jnp.asarray(corpus.real, jnp.int32),
     )
 
 
@@ -117,7 +126,7 @@ def recount(key: PRNGKeyArray, state: State, prior: Prior, assignments: Array) -
         tables=tables,
         lengths=counts.sum(1, dtype=counts.dtype),
         topic_words=count_tokens(jnp.zeros_like(state.topic_words), assignments, corpus.words, 1),
-        classes=tally(parents_of(tree[-1], state.sites), tables, tree[-2].size),
+        classes=_class_totals(corpus, prior, state.sites, tables),
         due=jnp.zeros_like(state.due),
     )
 

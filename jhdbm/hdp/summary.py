@@ -1,6 +1,7 @@
 """What a chain's state says about the tree, as posterior means."""
 
 import warnings
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -8,8 +9,9 @@ from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jhdbm.hdp.conjugate import expected_tables, normalised
-from jhdbm.hdp.prior import CONCENTRATIONS, Prior, base_of, levels, parents_of
-from jhdbm.hdp.state import State
+from jhdbm.hdp.prior import CONCENTRATIONS, Level, Prior, base_of, levels, parents_of
+from jhdbm.hdp.seating import Slots
+from jhdbm.hdp.state import Sites, State
 
 
 class Nodes(struct.PyTreeNode):
@@ -37,7 +39,7 @@ class Summary(struct.PyTreeNode):
     concentrations: dict[str, Float[Array, ""]]
 
     @property
-    def homes(self) -> Nodes:
+    def parent_level(self) -> Nodes:
         """The nodes that classes hang from: the super-classes, or in a flat tree the root."""
         return self.levels.get("superclasses", self.levels["root"])
 
@@ -46,24 +48,24 @@ class Summary(struct.PyTreeNode):
         """The Dirichlet prior on the topic weights of a document whose class is unknown."""
         return self.concentrations["alpha1"] * self.levels["root"].weights[0]
 
-    def without(self, label: Int[Array, ""]) -> "Summary":
-        """With what one class has taught its super-class taken back."""
+    def seats(self, children: Int[Array, "*nodes"]) -> Float[Array, "*nodes"]:
+        """The restaurant's weights, for a new class, of parents with this many children."""
+        return children + self.concentrations.get("eta", 1.0) / len(self.parent_level.mass)
+
+    def parents_without(self, labels: Int[Array, " rows"]) -> Nodes:
+        """The parent of each of these classes, with what that class has taught it taken back."""
+        classes = jax.tree.map(lambda leaf: leaf[labels], self.levels["classes"])
+        parents = jax.tree.map(lambda leaf: leaf[classes.parents], self.parent_level)
         if "superclasses" not in self.levels:
-            return self
-        classes, homes = self.levels["classes"], self.homes
-        home = classes.parents[label]
-        base = self.concentrations["alpha2"] * homes.weights[home]
-        customers = jnp.maximum(classes.mass[label] * classes.weights[label] - base, 0)
+            return parents
+        base = self.concentrations["alpha2"] * parents.weights
+        customers = jnp.maximum(classes.mass[:, None] * classes.weights - base, 0)
         left = jnp.maximum(
-            homes.mass[home] * homes.weights[home] - expected_tables(customers, base),
+            parents.mass[:, None] * parents.weights - expected_tables(customers, base),
             self.concentrations["alpha3"] * self.levels["root"].weights[0],
         )
-        homes = homes.replace(
-            weights=homes.weights.at[home].set(normalised(left)),
-            mass=homes.mass.at[home].set(left.sum()),
-            children=jnp.maximum(homes.children.at[home].add(-1), 0),
-        )
-        return self.replace(levels=self.levels | {"superclasses": homes})
+        children = jnp.maximum(parents.children - 1, 0)
+        return parents.replace(weights=normalised(left), mass=left.sum(1), children=children)
 
     def scaled(self, **factors: ArrayLike) -> "Summary":
         """With the named concentrations multiplied by these factors."""
@@ -71,11 +73,21 @@ class Summary(struct.PyTreeNode):
         return self.replace(concentrations=self.concentrations | changed)
 
 
-@jax.jit
 def summarise(state: State, prior: Prior) -> Summary:
     """`jhdbm.hdp.gibbs.refresh` with means in place of draws, so that no topic has weight zero."""
-    sites, tree = dict(state.sites), levels(state.corpus, prior)
-    customers, children = [state.classes.tables.astype(float)], [state.classes.sizes]
+    # Without the documents, one compilation serves any number of them.
+    tree = [*levels(state.corpus, prior)[:-1], Level("documents", 1, "alpha1")]
+    sites = {
+        name: site for name, site in state.sites.items() if name not in ("labels", "documents")
+    }
+    shape = tuple(level._replace(given=None) for level in tree)
+    return _summarise(sites, state.classes, state.topic_words, shape)
+
+
+@partial(jax.jit, static_argnames="shape")
+def _summarise(sites: Sites, classes: Slots, topic_words: Array, shape: tuple) -> Summary:
+    sites, tree = dict(sites), list(shape)
+    customers, children = [classes.tables.astype(float)], [classes.sizes]
     for depth in range(len(tree) - 2, 0, -1):
         parents, size = parents_of(tree[depth], sites), tree[depth - 1].size
         tables = expected_tables(customers[0], base_of(tree, depth, sites))
@@ -89,8 +101,8 @@ def summarise(state: State, prior: Prior) -> Summary:
             sites[level.name], posterior.sum(-1), parents_of(level, sites), children[depth]
         )
     return Summary(
-        topics=normalised(state.topic_words + sites["beta"] / state.corpus.vocabulary),
-        tokens=state.topic_words.sum(1),
+        topics=normalised(topic_words + sites["beta"] / topic_words.shape[1]),
+        tokens=topic_words.sum(1),
         levels=nodes,
         concentrations={name: sites[name] for name in CONCENTRATIONS if name in sites},
     )

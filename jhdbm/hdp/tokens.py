@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jhdbm import random
-from jhdbm.blocks import in_blocks
+from jhdbm._numerics import random
+from jhdbm._numerics.blocks import in_blocks
 
 
 def _take(array: Array, index: Any) -> Array:

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jax.scipy.special import entr
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jhdbm.blocks import in_blocks
+from jhdbm._numerics.blocks import in_blocks
+from jhdbm._numerics.random import FLOOR, histogram, log_gamma
 from jhdbm.hdp.conjugate import log_evidence, log_rising, normalised
 from jhdbm.hdp.prior import Prior, base_of, levels
 from jhdbm.hdp.state import State, count_tokens, recount
-from jhdbm.random import FLOOR, histogram, log_gamma
 
 
 def _word_evidence(topic_words: Array, state: State) -> Array:

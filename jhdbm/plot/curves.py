@@ -1,13 +1,16 @@
 """Training curves, ROC curves and few-shot curves."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from jhdbm.evaluate import Ranking
+
+if TYPE_CHECKING:  # Matplotlib is slow to import, and whoever has axes has imported it.
+    from matplotlib.axes import Axes
 
 
 def _legend(ax: Axes, lines: list, names: list) -> Axes:
@@ -23,7 +26,7 @@ def history(ax: Axes, curves: Mapping[str, Any]) -> Axes:
     """One value for each epoch under each name, such as ``{"PCD": fit.history}``."""
     lines = [ax.plot(np.arange(len(values)) + 1, values)[0] for values in curves.values()]
     ax.set(xlabel="epoch", ylabel="error")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.locator_params("x", integer=True)
     return _legend(ax, lines, list(curves))
 
 

@@ -3,16 +3,20 @@
 An input is drawn as a grey or RGB image. A window of motion or a vector is drawn as a heat map.
 """
 
+from __future__ import annotations
+
 import math
 import textwrap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import ArrayLike, Float
-from matplotlib.axes import Axes
 
 from jhdbm import checks, dbm
 from jhdbm.compound import Model, render
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def _as_images(rows: Any) -> np.ndarray:
@@ -60,7 +64,8 @@ def samples(ax: Axes, images: Float[ArrayLike, "n ..."], side: int = 8, **style:
 def filters(ax: Axes, model: Model | dbm.Params, side: int = 8) -> Axes:
     """The weights of the first hidden units. On grey inputs, red is positive and blue negative."""
     weights = np.asarray((model.params if isinstance(model, Model) else model).weights[0])
-    shape = model.visible_shape if isinstance(model, Model) else weights.shape[:-1]
+    dense = isinstance(model, Model) and weights.ndim == 2
+    shape = model.visible_shape if dense else weights.shape[:-1]  # type: ignore[union-attr]
     weights = weights.reshape(-1, weights.shape[-1]).T
     images = _as_images((weights / np.abs(weights).max(1, keepdims=True)).reshape(-1, *shape))
     return samples(ax, (images + 1) / 2 if images.ndim == 4 else images, side)
@@ -82,21 +87,21 @@ def tree(
     give. With `names`, each branch also lists the classes shown.
     """
     _, parents, sizes = np.unique(model.parents, return_inverse=True, return_counts=True)
-    homes, columns = np.argsort(-sizes, stable=True)[:side], min(7, sizes.max())
-    pictures = _as_images(render(model, model.roster.words))
+    branches, columns = np.argsort(-sizes, stable=True)[:side], min(7, sizes.max())
+    pictures = _as_images(render(model, model.posteriors.mean_words))
     if x is not None:
         given, ids = checks.class_ids(labels, len(x))
         if missing := [name for name in model.classes if name not in given]:
             raise ValueError(f"Expected an input of every class, found none of {missing[:5]}.")
         first = dict(zip(given, np.unique(ids, return_index=True)[1], strict=True))
         pictures = _as_images(np.asarray(x)[[first[name] for name in model.classes]])
-    grid = np.full((len(homes), columns, *pictures.shape[1:]), np.nan)
-    for row, home in enumerate(homes):
-        members = np.flatnonzero(parents == home)
+    grid = np.full((len(branches), columns, *pictures.shape[1:]), np.nan)
+    for row, branch in enumerate(branches):
+        members = np.flatnonzero(parents == branch)
         members = members[:: max(len(members) // columns, 1)][:columns]
         grid[row, : len(members)] = pictures[members]
-        ax.plot([-2, -1.3, -0.55], [(len(homes) - 1) / 2, row, row], color="0.5", linewidth=1)
-        ax.text(-0.9, row - 0.05, str(sizes[home]), ha="center", va="bottom", fontsize="small")
+        ax.plot([-2, -1.3, -0.55], [(len(branches) - 1) / 2, row, row], color="0.5", linewidth=1)
+        ax.text(-0.9, row - 0.05, str(sizes[branch]), ha="center", va="bottom", fontsize="small")
         if names:
             listed = textwrap.fill(
                 ", ".join(str(model.classes[i]) for i in members), 45, max_lines=2

@@ -1,5 +1,5 @@
-"""Saving and loading, on Orbax. Nothing is pickled."""
+"""The saved format: JSON and named arrays in one checked file. Nothing is pickled."""
 
-from jhdbm.storage.checkpoint import exists, load, save
+from jhdbm.storage.archive import FORMAT, Contents, exists, read, write
 
-__all__ = ["exists", "load", "save"]
+__all__ = ["FORMAT", "Contents", "exists", "read", "write"]

@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 import jhdbm
 from jhdbm import hdp, loop
-from jhdbm.compound.state import prepare
+from jhdbm.compound.model import transform
 from tests.compound import tiny
 from tests.compound.tiny import KEY, LABELS, NEW, RECIPE, X, same
 
@@ -39,7 +39,7 @@ def test_bad_names_are_explained(name, message):
 
 def test_the_score_is_the_documented_ratio():
     model = jhdbm.add_class(tiny.model(), X[:2], 99)
-    roster, (tree, kin, tuning) = model.roster, list(vars(model.predictive).values())[:3]
+    classes, tree, tuning = model.posteriors, model.tree, model.tuning
 
     def unit(rows):
         return np.asarray(rows, float) / np.sum(rows, -1, keepdims=True)
@@ -47,12 +47,12 @@ def test_the_score_is_the_documented_ratio():
     topics = unit(tree.topics * np.exp(tuning.topics))
     root = tree.levels["root"].weights @ topics
     words = unit(
-        roster.weights @ topics
-        + np.exp(tuning.kinship) * roster.homes @ unit(kin + 0.05 * root)
-        + np.exp(tuning.novelty) * roster.examples[:, None] * roster.words
+        classes.weights @ topics
+        + np.exp(tuning.kinship) * classes.parent_probs @ unit(model.superclass_words + 0.05 * root)
+        + np.exp(tuning.novelty) * classes.examples[:, None] * classes.mean_words
     )
     ratios = 10 * np.exp(tuning.evidence) * unit(jhdbm.features(model, X)) @ np.log(words / root).T
-    ratios += tuning.handicap / roster.examples
+    ratios += tuning.shot_bias / classes.examples
     background = np.logaddexp(logsumexp(ratios[:, :-1], 1) - np.log(12), 0) - np.log(2)
     found = jhdbm.score(tiny.model(), X[:2], [0, 0], X)[:, 0]
     assert_allclose(found, ratios[:, -1] - background, atol=2e-3)
@@ -69,7 +69,7 @@ def test_posterior_samples_are_averaged_as_probabilities():
 
 
 def test_episodes_tune_the_topics_and_the_concentrations():
-    before, after = (state.student.lore.tuning for state in tiny.history()[-2:])
+    before, after = (state.tuning for state in tiny.history()[-2:])
     assert not any(np.any(leaf) for leaf in before)
     assert all(np.any(leaf) for leaf in after)
 
@@ -94,7 +94,7 @@ def test_given_super_classes_and_unlabelled_rows_are_kept(tmp_path):
 
 def test_batches_hold_runs_of_a_class_and_every_row_once():
     labels = np.random.default_rng(0).permutation(np.arange(40) // 8)
-    order = np.asarray(loop._shuffle(KEY, 0, 40, 8, loop.Runs(labels, 4)))
+    order = loop.shuffle([0], 40, 8, loop.Runs(labels, 4))
     assert sorted(order.ravel()) == list(range(40))
     assert not np.ptp(labels[order].reshape(-1, 4), axis=1).any()
     assert np.ptp(labels[order], axis=1).any()
@@ -103,6 +103,6 @@ def test_batches_hold_runs_of_a_class_and_every_row_once():
 def test_the_front_end_maps_a_memory_map_to_another(tmp_path):
     np.save(tmp_path / "x.npy", np.tile(X, (2, 1)))
     mapped = np.load(tmp_path / "x.npy", mmap_mode="r")
-    _, v = prepare(KEY, mapped, np.tile(LABELS, 2), RECIPE, None, None, None)
+    v = transform(RECIPE, None, mapped)
     assert isinstance(v, np.memmap)
     assert_array_equal(v, mapped)

@@ -10,9 +10,10 @@ from numpy.testing import assert_array_equal
 from scipy.special import expit
 
 import jhdbm
-from jhdbm import Batch, Phase, dbm, hdp, random, recipes
+from jhdbm import Batch, Phase, dbm, hdp, recipes
+from jhdbm._numerics import random
 from jhdbm.compound import BottomUp, Conditional, Likelihood, words
-from jhdbm.compound.state import blank_corpus, fresh
+from jhdbm.compound.start import blank_corpus, fresh
 from tests.compound import tiny
 from tests.compound.tiny import KEY, LABELS, RECIPE, X, same
 from tests.dbm.oracle import Oracle
@@ -48,7 +49,7 @@ def test_the_key_decides_the_result():
 def test_each_phase_changes_its_own_parts(phase, weights, chain):
     before = tiny.history()[phase]
     after, _ = step(before)
-    pairs = zip(before.learner.params.weights, after.learner.params.weights, strict=True)
+    pairs = zip(before.params.weights, after.params.weights, strict=True)
     assert [link for link, pair in enumerate(pairs) if not same(*pair)] == weights
     assert same(before.chain, after.chain) != chain
 
@@ -57,7 +58,7 @@ def test_in_fine_tuning_the_hdp_changes_the_dbm():
     state = tiny.history()[5]
     sites = state.chain.sites | {"topics": state.chain.sites["topics"][:, ::-1]}
     other = state.replace(chain=state.chain.replace(sites=sites))
-    assert not same(step(state)[0].learner.params.weights, step(other)[0].learner.params.weights)
+    assert not same(step(state)[0].params.weights, step(other)[0].params.weights)
 
 
 @pytest.mark.parametrize("phase", [0, 3, 4, 5])
@@ -100,7 +101,7 @@ def test_scan_and_vmap_over_rates_and_penalties():
         end, _ = jax.lax.scan(
             lambda s, _: jhdbm.train_step(KEY, s, BATCH, recipe), state, length=20
         )
-        before, after = state.learner.params, end.learner.params
+        before, after = state.params, end.params
         return jnp.abs(after.weights[0] - before.weights[0]).max(), after.offsets[1].mean()
 
     moved, activity = jax.vmap(run)(jnp.array([0, 0.05, 0.05]), jnp.array([0, 0, 100.0]))
@@ -159,7 +160,7 @@ def test_joint_words_follow_their_enumerated_target():
 def test_the_step_lowers_for_cuda_and_tpu(recipe):
     x = np.zeros((100, recipe.front_end.size, recipe.front_end.size), np.float32)
     corpus, _ = blank_corpus(100, recipe).labelled(np.arange(100) // 2)
-    state = jax.eval_shape(partial(fresh, recipe=recipe), KEY, x, corpus)
+    state = jax.eval_shape(partial(fresh, recipe=recipe), KEY, x, corpus, None)
     leaves, structure = jax.tree.flatten(state)
 
     def step(key, leaves, *batch):

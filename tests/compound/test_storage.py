@@ -1,7 +1,4 @@
 import json
-import shutil
-import subprocess
-import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,7 +6,6 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from orbax.checkpoint import JsonCheckpointHandler
 
 import jhdbm
 from jhdbm import frontends, recipes
@@ -96,47 +92,9 @@ def test_a_custom_piece_is_named_and_its_fit_is_kept(tmp_path):
     assert same(jhdbm.features(loaded, X), jhdbm.features(model, X))
 
 
-@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
-def test_a_failed_save_keeps_the_one_before_and_other_files(tmp_path, monkeypatch):
-    def fail(*args, **kwargs):
-        raise OSError("No space left on device")
-
-    (tmp_path / "1").mkdir()
-    first, second = tiny.history()[0].model, tiny.model()
-    jhdbm.save(tmp_path, first)
-    with monkeypatch.context() as patch:
-        patch.setattr(JsonCheckpointHandler, "async_save", fail)
-        with pytest.raises(OSError, match="No space"):
-            jhdbm.save(tmp_path, second)
-    assert same(jhdbm.load(tmp_path), first)
-    jhdbm.save(tmp_path, second)
-    assert same(jhdbm.load(tmp_path), second)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["1", "jhdbm_2"]
-
-
-def test_missing_newer_and_damaged_saves_are_explained(tmp_path):
-    with pytest.raises(FileNotFoundError, match=r"jhdbm\.save"):
-        jhdbm.load(tmp_path)
-    jhdbm.save(tmp_path, tiny.model())
-    header = tmp_path / "jhdbm_1/header/metadata"
-    header.write_text(json.dumps(json.loads(header.read_text()) | {"format": 99}))
-    with pytest.raises(ValueError, match="Upgrade"):
-        jhdbm.load(tmp_path)
-    shutil.rmtree(tmp_path / "jhdbm_1/arrays")
-    with pytest.raises(ValueError, match="damaged"):
-        jhdbm.load(tmp_path)
-
-
-def test_a_process_killed_while_saving_leaves_the_save_before(tmp_path):
-    jhdbm.save(tmp_path, tiny.model())
-    script = """
-import os, sys, jhdbm
-from orbax.checkpoint import JsonCheckpointHandler
-model = jhdbm.load(sys.argv[1])
-JsonCheckpointHandler.async_save = lambda *args, **kwargs: os._exit(9)
-jhdbm.save(sys.argv[1], model.replace(classes=model.classes[::-1]))
-"""
-    assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == 9
-    assert same(jhdbm.load(tmp_path), tiny.model())
-    jhdbm.save(tmp_path, tiny.history()[0].model)
-    assert same(jhdbm.load(tmp_path), tiny.history()[0].model)
+def test_resuming_refuses_other_inputs_and_another_recipe():
+    state = tiny.history()[2]
+    with pytest.raises(ValueError, match="other inputs"):
+        jhdbm.fit(KEY, ~X, LABELS, resume=state)
+    with pytest.raises(ValueError, match=r"other \['trust'\]"):
+        jhdbm.fit(KEY, X, LABELS, replace(RECIPE, trust=0.5), resume=state)

@@ -115,9 +115,9 @@ def test_every_row_is_used_once_an_epoch(rows):
         seen = run.sample_weights.at[batch.index].add(batch.mask * batch.x)
         return run._replace(step=run.step + 1, sample_weights=seen), dbm.Info(0.0, True)
 
-    start, x = dbm.Run(None, 0, None, None, np.zeros(rows)), np.arange(1.0, rows + 1)
+    start, x = dbm.Run(None, np.int32(0), None, None, np.zeros(rows)), np.arange(1.0, rows + 1)
     steps = 2 * loop.steps_per_epoch(rows, 10)
-    *_, (run, _) = loop.watch(KEY, step, start, x, None, steps=steps, batch_size=10)
+    *_, (run, _) = loop.Loop(KEY, x, 10).watch(step, start, None, steps)
     assert_array_equal(run.sample_weights, 2 * x)
 
 

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from numpyro import handlers
 
-from jhdbm import hdp, random
+from jhdbm import hdp
+from jhdbm._numerics import random
 from jhdbm.hdp.prior import CONCENTRATIONS
 from jhdbm.hdp.state import complete
 from jhdbm.keys import fast_key

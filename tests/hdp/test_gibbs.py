@@ -9,12 +9,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from numpyro.infer import MCMC
 from scipy import special
 
-from jhdbm import hdp, random
-from jhdbm.hdp import conjugate, focus, gibbs, seating
+from jhdbm import hdp
+from jhdbm._numerics import random
+from jhdbm.hdp import conjugate, focus, gibbs, padding, seating
 from jhdbm.hdp.tokens import draw_topics
 from jhdbm.keys import fast_key
 from tests.hdp import geweke
-from tests.tolerance import assert_frequencies
+from tests.tolerance import assert_frequencies, assert_same_mean
 
 KEY = jax.random.key(0)
 
@@ -39,7 +40,8 @@ def test_geweke_with_sweeps_over_some_of_the_topics():
     geweke.check(Focused(), "classes")
 
 
-def test_a_focused_sweep_keeps_its_totals_and_finds_the_topics():
+def test_a_focused_sweep_keeps_its_totals_and_finds_the_topics(monkeypatch):
+    monkeypatch.setattr(focus, "_WORTHWHILE", 0)
     topics = np.eye(3).repeat(5, 1) / 5
     counts = np.random.default_rng(0).multinomial(200, topics[np.arange(90) % 3])
     fit = hdp.fit(KEY, counts, max_topics=64, prior=hdp.Prior(gamma=0.1), progress=False)
@@ -142,3 +144,38 @@ def test_gibbs_refuses_priors_that_it_cannot_honour():
         hdp.Gibbs(model=lambda corpus, prior: None)
     with pytest.raises(ValueError, match=r"alpha1.*LogNormal.*NUTS"):
         hdp.Gibbs().start(KEY, geweke.FLAT, hdp.Prior(alpha1=dist.LogNormal()))
+
+
+@pytest.mark.parametrize("form", ["learned", "partly labelled"])
+def test_padding_changes_no_distribution(form):
+    corpus, prior = geweke.FORMS[form]
+    words, kernel = jnp.where(corpus.words >= 0, jnp.arange(6)[:, None] % 3, -1), hdp.Gibbs()
+    real = corpus.replace(
+        words=words,
+        labels=geweke.LABELS.clip(max=2).at[::2].add(-9 * corpus.partly_labelled).clip(-1),
+    )
+    roomy = padding._corpus(real, 9, 9, jnp.int32(3))
+
+    @jax.jit
+    def ends(keys, corpus):
+        def chain(keys):
+            start = kernel.start(keys[0], corpus, prior)
+            last, _ = jax.lax.scan(lambda s, k: (kernel.step(k, s, prior), None), start, keys[1:])
+            return geweke.statistics(last.sites, words), last.classes.sizes.sum()
+
+        return jax.lax.map(chain, keys)
+
+    keys = jax.random.split(fast_key(KEY), (2, 2000, 6))
+    (plain, _), (padded, sizes) = ends(keys[0], real), ends(keys[1], roomy)
+    assert_same_mean(plain, padded)
+    assert np.all(sizes == 6)
+
+
+def test_the_series_match_scipy_over_the_whole_range():
+    a, n = np.geomspace(1e-30, 1e7, 60)[:, None], np.array([0, 1, 2, 7, 300, 1e6])
+    exact = special.gammaln(a + n) - special.gammaln(a)
+    assert_allclose(
+        conjugate.log_rising(jnp.float32(a), jnp.float32(n)), exact, rtol=2e-6, atol=2e-5
+    )
+    tables = (n > 0) + a * (special.digamma(a + np.maximum(n, 1)) - special.digamma(a + 1))
+    assert_allclose(conjugate.expected_tables(jnp.float32(n), jnp.float32(a)), tables, rtol=2e-5)

@@ -2,49 +2,83 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jhdbm.blocks import in_blocks
+from jhdbm._numerics.blocks import in_blocks
 
 #: The least Dirichlet parameter. Nested Dirichlets underflow to exact zeros without it.
 FLOOR = 1e-30
 #: The size from which gathering a rejection sampler's last entries saves more than it costs.
-_GATHER_FROM = 2**15
+_GATHER_FROM = 2**16
+#: Entries in a block: enough to repay a loop's overhead, and few enough to finish in few rounds.
+_BLOCK = 512
+
+
+def _repeat(key: PRNGKeyArray, attempt: Callable, state: tuple, left: int = 0) -> tuple:
+    """Repeat ``attempt(key, *state)`` until ``state[0]`` marks at most `left` entries as pending."""
+
+    def body(carry: tuple) -> tuple:
+        return carry[0] + 1, attempt(jax.random.fold_in(key, carry[0]), *carry[1])
+
+    return jax.lax.while_loop(lambda carry: carry[1][0].sum() > left, body, (0, state))[1]
 
 
 def _until_done(
     key: PRNGKeyArray, attempt: Callable, state: tuple[Array, ...]
 ) -> tuple[Array, ...]:
-    """Repeat the entrywise ``attempt(key, *state)`` while ``state[0]`` marks any entry as pending.
+    """Repeat an entrywise attempt on flat arrays until no entry is pending.
 
     A few entries take most of the rounds, so those of a large array are gathered into a small one.
     """
-
-    def repeat(key: PRNGKeyArray, step: Callable, state: tuple, left: int = 0) -> tuple:
-        def body(carry: tuple) -> tuple:
-            key, step_key = jax.random.split(carry[0])
-            return key, step(step_key, *carry[1])
-
-        return jax.lax.while_loop(lambda carry: carry[1][0].sum() > left, body, (key, state))
-
-    size, shape = state[0].size, state[0].shape
-    if size < _GATHER_FROM:
-        return repeat(key, attempt, state)[1]
-    key, state = repeat(key, attempt, tuple(each.ravel() for each in state), size // 8)
+    if (size := len(state[0])) < _GATHER_FROM:
+        return _repeat(key, attempt, state)
+    many_key, few_key = jax.random.split(key)
+    state = _repeat(many_key, attempt, state, size // 8)
     (few,) = jnp.nonzero(state[0], size=size // 8, fill_value=size)
     rest = tuple(each.at[few].get(mode="fill", fill_value=0) for each in state)
-    pairs = zip(state, repeat(key, attempt, rest)[1], strict=True)
-    return tuple(each.at[few].set(part, mode="drop").reshape(shape) for each, part in pairs)
+    pairs = zip(state, _repeat(few_key, attempt, rest), strict=True)
+    return tuple(each.at[few].set(part, mode="drop") for each, part in pairs)
 
 
+def _entrywise(sampler: Callable) -> Callable:
+    """A sampler of flat arrays, for arrays of any shape.
+
+    On a CPU, small arrays go through it in blocks of one size. XLA then compiles its kernels once
+    for a whole program, and a sweep of the HDP has some twenty calls.
+    """
+    compiled = jax.jit(sampler)
+
+    @wraps(sampler)
+    def sample(key: PRNGKeyArray, *arrays: Array) -> Array:
+        first, *_ = arrays = tuple(jnp.broadcast_arrays(*arrays))
+        size, flat = first.size, [each.ravel() for each in arrays]
+        if not _BLOCK // 8 < size < _GATHER_FROM or jax.default_backend() != "cpu":
+            return compiled(key, *flat).reshape(first.shape)
+        # The blocks lie in one of two sizes of array, so that the code around them is shared too.
+        room = _GATHER_FROM // 8 if size <= _GATHER_FROM // 8 else _GATHER_FROM
+        blocks = [
+            jnp.pad(each, (0, room - size), constant_values=1).reshape(-1, _BLOCK) for each in flat
+        ]
+
+        def draw(turn: Array, found: Array) -> Array:
+            rest = (each[turn] for each in blocks[1:])
+            return found.at[turn].set(compiled(jax.random.fold_in(key, turn), found[turn], *rest))
+
+        count = jax.lax.optimization_barrier(jnp.int32(-(-size // _BLOCK)))
+        return jax.lax.fori_loop(0, count, draw, blocks[0]).ravel()[:size].reshape(first.shape)
+
+    return sample
+
+
+@_entrywise
 def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*dims"]) -> Float[Array, "*dims"]:
     """Logarithms of Gamma(shape, 1) draws, finite however small the shape.
 
-    Marsaglia and Tsang's rejection sampler draws Gamma(shape + 1), and the factor
+    Marsaglia and Tsang's (2000) rejection sampler draws Gamma(shape + 1), and the factor
     ``U ** (1 / shape)`` takes that to Gamma(shape).
     """
 
@@ -100,6 +134,7 @@ def histogram(indices: Int[Array, "*rows draws"], size: int) -> Int[Array, "*row
     return in_blocks(count, flat, entries=16 * draws + size).reshape(*rows, size)
 
 
+@_entrywise
 def table_counts(
     key: PRNGKeyArray, customers: Int[Array, "*dims"], concentration: Float[Array, "*#dims"]
 ) -> Int[Array, "*dims"]:
@@ -121,6 +156,6 @@ def table_counts(
         seated = jnp.minimum(before, total) + 1
         return seated < total, a, total, seated, tables + ((before < total) & kept)
 
-    a = jnp.broadcast_to(jnp.maximum(concentration, FLOOR), customers.shape)
+    a = jnp.maximum(concentration, FLOOR)
     start = customers > 1, a, customers, jnp.ones_like(customers), jnp.minimum(customers, 1)
     return _until_done(key, jump, start)[-1]

@@ -1,0 +1,1 @@
+"""Numerical helpers that both halves share. Nothing here is public."""

@@ -1,0 +1,153 @@
+"""Objectives that train with labels, through the scoring rule.
+
+They train whatever reads the words: the recipe's encoder or, without one, the DBM itself.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
+
+from jhdbm import dbm
+from jhdbm.compound.gradients import from_loss
+from jhdbm.compound.model import Model
+from jhdbm.compound.recipe import Recipe
+from jhdbm.compound.state import State
+from jhdbm.compound.updates import Diagnostics, Inputs, Update
+from jhdbm.hdp.conjugate import normalised
+
+#: The deviation of `Classify`'s first logits: enough to tell the classes apart, and no more.
+_FIRST_LOGITS = 0.1
+#: Stands for log 0 where a gradient must stay finite.
+_NEVER = -1e9
+
+
+def _mean(values: Array, mask: Array) -> Float[Array, ""]:
+    return jnp.sum(values, where=mask) / jnp.maximum(mask.sum(), 1)
+
+
+def _total(logits: Float[Array, "rows n"], mask: Bool[Array, "rows n"]) -> Float[Array, "rows 1"]:
+    return jax.nn.logsumexp(jnp.where(mask, logits, _NEVER), 1, keepdims=True)
+
+
+def _reconstruction_loss(key: PRNGKeyArray, params: dbm.Params, counts: Array, v: Array) -> Array:
+    """Minus log P(v) one pass below these expected counts, given about the noise of sampling."""
+    noise = jnp.sqrt(jax.lax.stop_gradient(counts)) * jax.random.normal(key, counts.shape)
+    unit, x = params.units[0], params.total_input(dbm.descend(params, counts + noise), 0)
+    return -unit.log_prob(v.reshape(len(v), -1), x)
+
+
+@dataclass(frozen=True)
+class Supervised(Update):
+    """A gradient step on `loss`. Rows with no label take no part.
+
+    Attributes:
+        augment: changes to the visible layer, in order; see `jhdbm.augment`.
+        reader: the share of the learning rate for what reads the words. With 0 it is held fixed.
+        rebuild: the weight of a generative term: minus the log probability of the input after one
+            pass down the DBM from its words. It trains the DBM, and keeps the words informative.
+        enough: with fewer training classes than this, `rebuild` grows in proportion. Few classes
+            say little about what will set new ones apart.
+    """
+
+    augment: tuple[Callable, ...] = ()
+    reader: float = 1.0
+    rebuild: float = 0.0
+    enough: int = 1
+
+    uses = frozenset({"penalty", "optimizer", "encoder_optimizer"})
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "augment", tuple(self.augment))
+
+    def start(self, key: PRNGKeyArray, model: Model) -> PyTree:
+        """The loss's own parameters, if it has any."""
+        return None
+
+    def loss(self, model: Model, own: PyTree, counts: Array, labels: Array) -> Float[Array, ""]:
+        """The cost of a batch's expected word counts. A label of -1 marks a row to ignore."""
+        raise NotImplementedError
+
+    def _batch_loss(self, key: PRNGKeyArray, model: Model, own: PyTree, inputs: Inputs) -> Any:
+        (noise_key, key), labels = jax.random.split(key), inputs.labels
+        v = inputs.v.reshape(-1, *model.visible_shape)
+        for index, change in enumerate(self.augment):
+            v = change(jax.random.fold_in(key, index), v, labels)
+        counts = model.read(v)
+        loss = self.loss(model, own, counts, labels)
+        if not self.rebuild:
+            return loss
+        rebuilt = inputs.mean(_reconstruction_loss(noise_key, model.params, counts, v))
+        weight = self.rebuild * max(self.enough / model.trained, 1)
+        return loss + weight * rebuilt, {"labels": loss, "reconstruction": rebuilt}
+
+    def _update(self, recipe: Recipe) -> Update:
+        shares = {"tuning": 1.0, "params": self.reader}
+        if recipe.encoder is not None:
+            shares |= {"encoder": self.reader, "params": bool(self.rebuild) * (self.reader or 1.0)}
+        return from_loss(self._batch_loss, shares, init=self.start)
+
+    def init(self, key: PRNGKeyArray, state: State) -> PyTree:
+        return self._update(state.recipe).init(key, state)
+
+    def step(
+        self, key: PRNGKeyArray, state: State, own: PyTree, inputs: Inputs, rate: Array
+    ) -> tuple[State, PyTree, Diagnostics]:
+        labelled = inputs._replace(mask=inputs.labels >= 0)
+        return self._update(state.recipe).step(key, state, own, labelled, rate)
+
+
+@dataclass(frozen=True)
+class Classify(Supervised):
+    """Tell the training classes apart by their words, with each one's distribution optimised.
+
+    It suits few classes with many examples each.
+    """
+
+    def start(self, key: PRNGKeyArray, model: Model) -> Float[Array, "classes words"]:
+        return _FIRST_LOGITS * jax.random.normal(key, model.posteriors.mean_words.shape)
+
+    def loss(self, model: Model, own: Array, counts: Array, labels: Array) -> Array:
+        evidence = model.recipe.predictor.predictive(model).evidence
+        logits = evidence * normalised(counts) @ jax.nn.log_softmax(own).T
+        return _mean(optax.softmax_cross_entropy_with_integer_labels(logits, labels), labels >= 0)
+
+
+@dataclass(frozen=True)
+class Episodes(Supervised):
+    """One-shot episodes: each row is the example of a new class, and the other rows are queries.
+
+    A query is judged three ways: with its class known from training, with it learned from one
+    example, and with it absent, when the answer is "none of these". An example's class is first
+    taken out of its super-class.
+
+    Attributes:
+        tree: false before the HDP has words. Then every word is equally likely beforehand, and the
+            batch's examples are the only classes.
+    """
+
+    tree: bool = True
+
+    def loss(self, model: Model, own: None, counts: Array, labels: Array) -> Array:
+        scorer, valid, same = model.recipe.predictor, labels >= 0, labels[:, None] == labels
+        pairs, others = same & valid & ~jnp.eye(len(labels), dtype=bool), ~same & valid
+        few = scorer.one_shot(model, counts, labels, self.tree)
+        if not self.tree:
+            return _mean(jax.nn.softplus(_total(few, others) - few), pairs)
+
+        known, none = scorer.logits(model, model.posteriors, counts), scorer.none(model, counts)
+        # Each of the three kinds of answer is as likely beforehand.
+        few -= jnp.log(others.sum(1, keepdims=True) + 1)
+        known -= jnp.log(known.shape[1])
+        right = labels[:, None] == jnp.arange(known.shape[1])
+        wrong = jnp.logaddexp(_total(few, others), _total(known, ~right))
+        rivals = jnp.logaddexp(wrong, none)
+        return (
+            _mean(jax.nn.softplus(rivals - few), pairs)
+            + _mean(jax.nn.softplus(rivals - known), right)
+            + _mean(jax.nn.softplus(wrong - none), valid[:, None])
+        )
