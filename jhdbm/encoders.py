@@ -4,6 +4,7 @@ An encoder is any Linen module from the front end's output to features. `Words` 
 distribution over the top layer's words.
 """
 
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ import optax
 from flax import linen
 from jaxtyping import Array, ArrayLike, Float
 
-from jhdbm._numerics.convolution import correlate
+from jhdbm._numerics.convolution import correlate, correlate_3x3
 
 #: The deviation of an input's logits. Above it few words are used; below it words say little.
 _SPREAD = 1.5
@@ -22,7 +23,7 @@ class Words(linen.Module):
     """An encoder, then a softmax over `size` words.
 
     The last layer starts as a rotation, so that an untrained one keeps the angles between features.
-    Each input's logits are scaled to a deviation of 1.5, or of the encoder's `spread` if it has one.
+    Each input's logits are scaled to a deviation of 1.5, or of the encoder's `spread`, if any.
     """
 
     encoder: linen.Module
@@ -72,11 +73,32 @@ class Fourier(linen.Module):
         return features - self.param("centre", lambda _: features.mean(0))
 
 
-def _halve(x: Array) -> Array:
+@jax.custom_jvp
+def _largest(x: Float[Array, "rows 2 columns 2 *rest"]) -> Float[Array, "rows columns *rest"]:
+    """On a CPU, the maximum of four slices is quicker than a reduction, and its gradient slower."""
+    return reduce(jnp.maximum, (x[:, i, :, j] for i in range(2) for j in range(2)))
+
+
+_largest.defjvp(partial(jax.jvp, lambda x: x.max((1, 3))))
+
+
+def _halve(x: Float[Array, "height width batch channels"]) -> Float[Array, "_ _ batch channels"]:
     """Max pooling, as a reshape: its gradient is ten times faster than a window's."""
-    x = jnp.pad(x, [(0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0)], "edge")
-    rows, height, width, channels = x.shape
-    return x.reshape(rows, height // 2, 2, width // 2, 2, channels).max((2, 4))
+    if any(odd := [side % 2 for side in x.shape[:2]]):
+        x = jnp.pad(x, [(0, extra) for extra in (*odd, 0, 0)], "edge")
+    return _largest(x.reshape(len(x) // 2, 2, x.shape[1] // 2, 2, *x.shape[2:]))
+
+
+class GroupNorm(linen.Module):
+    """Linen's, with one group, for ``[height, width, batch, channels]``. It sums pixels first."""
+
+    @linen.compact
+    def __call__(self, x: Array) -> Array:
+        pixels, channels = jax.lax.collapse(x, 0, 2), x.shape[-1:]
+        mean, square = (each.mean(0).mean(1, keepdims=True) for each in (pixels, pixels**2))
+        gain = jax.lax.rsqrt(jnp.maximum(square - mean**2, 0) + 1e-6)
+        gain *= self.param("scale", linen.initializers.ones, channels)
+        return x * gain + (self.param("bias", linen.initializers.zeros, channels) - mean * gain)
 
 
 class ConvNet(linen.Module):
@@ -90,24 +112,35 @@ class ConvNet(linen.Module):
     width: int = 32
     pooled: bool = False
 
-    def _convolve(self, name: str, x: Array, filters: int, window: int = 3, stride: int = 1) -> Any:
-        shape = window, window, x.shape[-1], filters
-        return correlate(x, self.param(name, linen.initializers.lecun_normal(), shape), stride, 1)
+    def _filters(self, name: str, window: int, channels: int, count: int) -> Any:
+        return self.param(
+            name, linen.initializers.lecun_normal(), (window, window, channels, count)
+        )
 
     @linen.compact
     def __call__(self, v: Float[Array, "batch height width *channels"]) -> Float[Array, "batch _"]:
         def activate(x: Array) -> Array:
-            return linen.relu(linen.GroupNorm(1)(x))
+            return linen.relu(GroupNorm()(x))
 
-        x = activate(self._convolve("stem", v.reshape(*v.shape[:3], -1), self.width, 4, 2))
-        for filters in (2 * self.width, 4 * self.width):
-            x = activate(_halve(self._convolve(f"down_{filters}", x, filters)))
-            x = x + activate(self._convolve(f"across_{filters}", x, filters))
-        return jax.nn.standardize(x.mean((1, 2)) if self.pooled else x.reshape(len(x), -1))
+        def convolve(name: str, x: Array, count: int) -> Array:
+            return correlate_3x3(x, self._filters(f"{name}_{count}", 3, x.shape[-1], count))
+
+        v = v.reshape(*v.shape[:3], -1)
+        x = correlate(v, self._filters("stem", 4, v.shape[-1], self.width), 2, 1)
+        x = activate(x.transpose(1, 2, 0, 3))
+        for count in (2 * self.width, 4 * self.width):
+            x = activate(_halve(convolve("down", x, count)))
+            x = x + activate(convolve("across", x, count))
+        flat = x.mean((0, 1)) if self.pooled else x.transpose(2, 0, 1, 3).reshape(len(v), -1)
+        return jax.nn.standardize(flat)
 
 
 def muon(pace: ArrayLike) -> optax.GradientTransformation:
-    """The default optimiser of encoders: Muon for weights and filters, and Adam for the rest."""
+    """The default optimiser of encoders: Muon for weights and filters, and Adam for the rest.
+
+    The rates are for runs of a few thousand steps. Three Newton-Schulz steps in place of five keep
+    the optimiser a small part of each one.
+    """
 
     def axes(leaf: Array) -> Any:
         inputs = tuple(range(leaf.ndim - 1))

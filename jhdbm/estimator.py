@@ -1,5 +1,6 @@
 """A scikit-learn classifier over `fit`, `add_class`, `predict_proba` and `features`."""
 
+from copy import deepcopy
 from numbers import Integral
 from typing import Any, Self
 
@@ -41,7 +42,8 @@ class Classifier(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMi
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
-        recipe = self.recipe or jhdbm.recipes.vectors()
+        # Linen modules note their use in private fields, and parameters must not change.
+        recipe = deepcopy(self.recipe) or jhdbm.recipes.vectors()
         self.model_ = jhdbm.fit(jax.random.key(seed), x, y, recipe, progress=False)
         self.classes_ = np.unique(y)
         return self

@@ -12,6 +12,8 @@ TOKENS = 2**28
 ENTRIES = 2**30
 #: Gibbs sweeps or temperatures in one call, whose keys are all drawn at the start.
 SWEEPS = 10**8
+#: Pixels along one side of a front end's output.
+SIDE = 1024
 #: Steps of one run, which are counted in 32 bits.
 STEPS = 2**31 - 1
 

@@ -90,7 +90,7 @@ def compound(
 
 
 def characters(size: int = 28, width: int = 32, **sizes: Any) -> Recipe:
-    """For drawings ``[n, height, width]`` of any size, with ink above 0 on paper of 0.
+    """For drawings ``[n, height, width]`` of any size, clean or scanned.
 
     They are normalised to `size` pixels square, and read by a `ConvNet` of this `width`. The other
     keywords are those of `compound`.
@@ -190,6 +190,6 @@ def choose(x: np.ndarray) -> tuple[str, Recipe]:
         return "characters()", characters()
     raise ValueError(
         f"Cannot choose a recipe for data of shape {x.shape} with values from {float(x.min()):g} "
-        f"to {float(x.max()):g}. Pass recipes.characters() for drawings with ink above 0 on paper "
-        "of 0, recipes.motion() for windows of a sequence, or recipes.vectors() with flat rows."
+        f"to {float(x.max()):g}. Pass recipes.characters() for drawings and scans, "
+        "recipes.motion() for windows of a sequence, or recipes.vectors() with flat rows."
     )

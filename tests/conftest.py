@@ -6,7 +6,7 @@ import jaxtyping
 import matplotlib
 import pytest
 
-jaxtyping.install_import_hook("jhdbm", "tests.shapes.checked")
+jaxtyping.install_import_hook("jhdbm", "shapes.checked")
 matplotlib.use("agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")

@@ -1,6 +1,9 @@
 """The examples in the manual and the notebooks run."""
 
+import ast
 import re
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,7 +22,9 @@ from jhdbm import cli
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/dbm.md", "docs/hdp.md", "docs/compound.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/dbm.md", "docs/hdp.md", "docs/compound.md", "docs/extending.md"]
+)
 def test_page_runs(page, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
@@ -94,3 +99,16 @@ def test_the_command_explains_missing_data(tmp_path, capsys):
     with pytest.raises(SystemExit, match="1"):
         cli.main(["demo", "--dataset", "omniglot", "--data", str(tmp_path)])
     assert "all_runs.zip" in capsys.readouterr().err
+
+
+def test_no_private_name_of_another_library_is_imported():
+    for path in (ROOT / "jhdbm").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = [f"{getattr(node, 'module', '')}.{alias.name}" for alias in node.names]
+                assert not [n for n in names if "._" in n and "jhdbm" not in n], path
+
+
+def test_plots_come_with_the_package_and_matplotlib_only_when_needed():
+    script = "import sys, jhdbm; jhdbm.plot.tiles; assert 'matplotlib' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

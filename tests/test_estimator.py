@@ -1,8 +1,9 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from sklearn.metrics import roc_auc_score
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from jhdbm import Phase, compound, recipes
 from jhdbm.estimator import Classifier
@@ -14,7 +15,10 @@ RECIPE = replace(
 )
 
 
-@parametrize_with_checks([Classifier(RECIPE)])
+CHECKS = list(estimator_checks_generator(Classifier(RECIPE)))
+
+
+@pytest.mark.parametrize(("estimator", "check"), CHECKS, ids=[c.func.__name__ for _, c in CHECKS])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

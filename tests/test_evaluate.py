@@ -45,3 +45,13 @@ def test_rankings_match_scikit_learn_with_ties():
 def test_calibration_error_is_the_gap_within_each_bin():
     chances = [[0.9, 0.1], [0.9, 0.1], [0.4, 0.6], [0.0, 1.0]]
     assert evaluate.calibration_error(chances, [0, 1, 1, 1]) == pytest.approx((0.8 + 0.4) / 4)
+
+
+def test_tasks_serve_a_second_scorer_and_nothing_is_not_a_result():
+    x, labels = np.eye(3).repeat(2, 0), np.arange(6) // 2
+    tasks, scorer = evaluate.episodes(0, x, labels, 5, 3), evaluate.cosine(np.asarray)
+    assert [evaluate.one_shot_error(scorer, tasks).mean for _ in range(2)] == [0, 0]
+    with pytest.raises(ValueError, match="at least one task"):
+        evaluate.one_shot_error(scorer, iter(()))
+    with pytest.raises(ValueError, match="NaN"):
+        evaluate.one_shot_error(lambda *_: np.full((3, 3), np.nan), tasks)

@@ -71,7 +71,9 @@ def test_jitter_moves_and_mirrors_as_asked():
     assert set(np.asarray(mirrored[:, 10].argmax(1))) == {7, 13}
 
 
-@pytest.mark.parametrize(("window", "stride", "pad"), [(3, 1, 1), (4, 2, 1), (3, 3, 0)])
+@pytest.mark.parametrize(
+    ("window", "stride", "pad"), [(3, 1, 1), (4, 2, 1), (3, 3, 0), (3, 2, 0), (2, 3, 0)]
+)
 def test_convolution_gradients_are_those_of_jax(window, stride, pad):
     def plain(x, w):
         layout = "NHWC", "HWIO", "NHWC"
@@ -84,5 +86,21 @@ def test_convolution_gradients_are_those_of_jax(window, stride, pad):
     found, expected = (
         jax.jit(jax.grad(lambda x, w, f=f: jnp.sin(f(x, w)).sum(), (0, 1)))(*arrays)
         for f in (lambda x, w: convolution.correlate(x, w, stride, pad), plain)
+    )
+    jax.tree.map(lambda a, b: assert_allclose(a, b, atol=1e-3), found, expected)
+
+
+@pytest.mark.parametrize("sides", [(1, 1), (4, 4), (7, 9), (16, 16), (9, 14), (2, 65)])
+def test_winograd_equals_direct_convolution_with_its_gradients(sides):
+    def direct(x, w):
+        return convolution._native(x, w, 1, 1, "HWNC")
+
+    rng = np.random.default_rng(0)
+    x, w, weights = (
+        np.float32(rng.normal(size=s)) for s in ((*sides, 2, 3), (3, 3, 3, 4), (*sides, 2, 4))
+    )
+    found, expected = (
+        jax.jit(lambda x, w, f=f: (f(x, w), jax.vjp(f, x, w)[1](weights)))(x, w)
+        for f in (convolution.correlate_3x3, direct)
     )
     jax.tree.map(lambda a, b: assert_allclose(a, b, atol=1e-3), found, expected)

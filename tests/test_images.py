@@ -338,9 +338,9 @@ def test_absurd_sizes_are_refused_at_once():
     for paths, size in ((["a.png"], 10**30), (["a.png"] * 1000, 4096)):
         with pytest.raises(ValueError, match=r"at most 4096 .* 16 GiB"):
             datasets.read_images(paths, size)
-    with pytest.raises(ValueError, match="at most 1024"):
+    with pytest.raises(ValueError, match="at most 1,024"):
         Glyphs(10**6)
-    with pytest.raises(ValueError, match="at most 1024"):
+    with pytest.raises(ValueError, match="at most 1,024"):
         Photos(10**6).check(np.zeros((1, 4, 4, 3)))
 
 

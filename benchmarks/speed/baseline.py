@@ -1,10 +1,11 @@
-"""A plain PyTorch 784-500-1000 DBM: no package trains one. It uses SGD, and no autograd."""
+"""Plain PyTorch versions of what no package has: a DBM, and `natural_images()`' reader."""
 
 from collections.abc import Callable
 
 import numpy as np
 import torch
-from torch.nn.functional import softplus
+from torch import nn
+from torch.nn.functional import cross_entropy, layer_norm, max_pool2d, softplus
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -14,6 +15,8 @@ def _flip(x: torch.Tensor) -> torch.Tensor:
 
 
 class Machine:
+    """A 784-500-1000 DBM. It uses SGD, and no autograd."""
+
     def __init__(self, x: np.ndarray, dtype: torch.dtype = torch.float32) -> None:
         like = {"dtype": dtype, "device": DEVICE}
         self.x = torch.tensor(x, **like)
@@ -48,6 +51,46 @@ class Machine:
                 self.log_weights += (softplus(x) - softplus(bias + before * slope)).sum(1)
                 outer.append(_flip(x))
             h1 = _flip(b + beta * (outer[0] @ w1).addmm_(outer[1], w2.T))
+
+
+class Reader(nn.Module):
+    """The encoder, the class templates and the pass down. It has Adam, and no augmentation."""
+
+    def __init__(self, x: np.ndarray, rounded: bool) -> None:
+        super().__init__()
+        shapes = (3, 32, 4, 2), (32, 64, 3, 1), (64, 64, 3, 1), (64, 128, 3, 1), (128, 128, 3, 1)
+        self.filters = nn.ModuleList(nn.Conv2d(*shape, 1, bias=False) for shape in shapes)
+        self.norms = nn.ModuleList(nn.GroupNorm(1, shape[1]) for shape in shapes)
+        self.head, self.templates = nn.Linear(128, 256), nn.Parameter(torch.randn(80, 256))
+        self.down = nn.Sequential(nn.Linear(256, 256), nn.Sigmoid(), nn.Linear(256, 3072))
+        self.to(DEVICE, memory_format=torch.channels_last)
+        self.x, self.labels = (
+            torch.tensor(x, device=DEVICE),
+            torch.arange(len(x), device=DEVICE) % 80,
+        )
+        self.optimizer = torch.optim.Adam(self.parameters(), fused=True)
+        self.precision = torch.autocast(DEVICE, torch.bfloat16, rounded)
+
+    def forward(self, v: torch.Tensor) -> torch.Tensor:
+        x = self.norms[0](self.filters[0](v.permute(0, 3, 1, 2))).relu()
+        for i in (1, 3):
+            x = self.norms[i](max_pool2d(self.filters[i](x), 2)).relu()
+            x = x + self.norms[i + 1](self.filters[i + 1](x)).relu()
+        return (1.5 * layer_norm(self.head(layer_norm(x.mean((2, 3)), [128])), [256])).softmax(1)
+
+    def features(self) -> np.ndarray:
+        with torch.inference_mode(), self.precision:
+            return self((self.x - 127.5) / 64).float().cpu().numpy()
+
+    def step(self) -> float:
+        with self.precision:
+            q = self(v := (self.x - 127.5) / 64)
+            loss = cross_entropy(10 * q @ self.templates.log_softmax(1).T, self.labels)
+            loss = loss + 1e-4 * (self.down(100 * q) - v.flatten(1)).square().sum(1).mean() / 2
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+        return loss.item()
 
 
 def finished(work: Callable, count: int) -> Callable:

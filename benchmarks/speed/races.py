@@ -170,7 +170,7 @@ def step() -> Results:
         new = random.categorical(fast_key(key), top, draws)
         return recipe.kernel.step(key, chain, recipe.prior, index, index >= 0, lambda *_: new)
 
-    params, v = state.learner.params, x[:100]
+    params, v = state.params, x[:100]
     halves = (
         job(repeated(topics, 20), state.chain, params, v, pure=True),
         operations.updates(params, recipe.method, v, 20),

@@ -19,7 +19,7 @@ _BLOCK = 512
 
 
 def _repeat(key: PRNGKeyArray, attempt: Callable, state: tuple, left: int = 0) -> tuple:
-    """Repeat ``attempt(key, *state)`` until ``state[0]`` marks at most `left` entries as pending."""
+    """Repeat ``attempt(key, *state)`` until ``state[0]`` marks at most `left` as pending."""
 
     def body(carry: tuple) -> tuple:
         return carry[0] + 1, attempt(jax.random.fold_in(key, carry[0]), *carry[1])
@@ -68,8 +68,8 @@ def _entrywise(sampler: Callable) -> Callable:
             rest = (each[turn] for each in blocks[1:])
             return found.at[turn].set(compiled(jax.random.fold_in(key, turn), found[turn], *rest))
 
-        count = jax.lax.optimization_barrier(jnp.int32(-(-size // _BLOCK)))
-        return jax.lax.fori_loop(0, count, draw, blocks[0]).ravel()[:size].reshape(first.shape)
+        found = jax.lax.fori_loop(0, -(-size // _BLOCK), draw, blocks[0])
+        return found.ravel()[:size].reshape(first.shape)
 
     return sample
 

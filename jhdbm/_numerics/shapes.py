@@ -2,13 +2,16 @@
 
 import tempfile
 from collections.abc import Callable
+from itertools import chain, pairwise
 
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
 #: Rows in each call of a row-wise function: few for few inputs, and otherwise enough to hide
 #: the cost of a call.
-_FEW, _MANY = 32, 256
+_FEW, _MANY = 50, 250
+#: The most values in a call, which matters for large pictures.
+_VALUES = 2**23
 
 
 def bucket(size: int) -> int:
@@ -38,10 +41,12 @@ def in_chunks(function: Callable[[np.ndarray], Array | np.ndarray], x: np.ndarra
 
     The result for a memory map is itself mapped, to a temporary file.
     """
-    size = _FEW if len(x) < _MANY else _MANY
-    for start in range(0, len(x), size):
-        rows = np.minimum(np.arange(start, start + size), len(x) - 1)
-        part = np.asarray(function(x[rows]))[: len(x) - start]
+    size = min(_FEW if len(x) < _MANY else _MANY, max(_VALUES // max(x[0].size, 1), 1))
+    starts = range(0, len(x), size)
+    calls = (function(x[np.minimum(np.arange(i, i + size), len(x) - 1)]) for i in starts)
+    # Each result is fetched once the next call is under way, so that the device does not wait.
+    for start, (found, _) in zip(starts, pairwise(chain(calls, [None])), strict=True):
+        part = np.asarray(found)[: len(x) - start]
         if start == 0:
             result = np.empty(shape := (len(x), *part.shape[1:]), part.dtype)
             if isinstance(x, np.memmap):

@@ -95,17 +95,11 @@ def _own(update: Any, first: Any, state: State, arrays: dict) -> Any:
     own = _renamed(first, arrays, renames, needed=False)
     if not isinstance(update, Greedy):
         return own
-    return tuple(
-        each._replace(
-            shift=shift(
-                _renamed(
-                    rbm, arrays, {r"((?:biases|offsets)-.*)": rf"stack-{link}-params-\1"}, False
-                ),
-                rbm,
-            )
-        )
-        for link, (each, rbm) in enumerate(zip(own, dbm.stack.split(state.params), strict=True))
-    )
+    stack = []
+    for link, (each, plain) in enumerate(zip(own, dbm.stack.split(state.params), strict=True)):
+        names = {"((?:biases|offsets)-.*)": rf"stack-{link}-params-\1"}
+        stack.append(each._replace(shift=shift(_renamed(plain, arrays, names, False), plain)))
+    return tuple(stack)
 
 
 def unpack(contents: Contents, recipe: Recipe | None) -> Model | State:

@@ -4,11 +4,13 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int, PyTree
 
 from jhdbm import checks, dbm, hdp, tables
+from jhdbm._numerics.blocks import in_blocks
 from jhdbm._numerics.precision import full_precision
 from jhdbm._numerics.shapes import in_chunks
 from jhdbm.compound.posteriors import ClassPosteriors
@@ -111,7 +113,9 @@ def _checked_visible(model: Model, name: str, x: np.ndarray) -> Array:
             f"Expected {name} to give rows of shape {model.visible_shape}, as in training, "
             f"got {v.shape[1:]}. Give one input as x[None]."
         )
-    model.params.units[0].check(np.asarray(v).reshape(len(v), -1))
+    if not model.recipe.front_end.trusted:
+        rows = checks.numbers(v, "the front end's output").reshape(len(v), -1)
+        model.params.units[0].check(rows)
     return v
 
 
@@ -121,13 +125,18 @@ def visible(model: Model, x: Any, name: str = "x") -> Float[Array, "rows ..."]:
     return jax.device_put(in_chunks(partial(_checked_visible, model, name), x))
 
 
-_read = jax.jit(full_precision(Model.read))
+def lengths(v: Any) -> Any:
+    """The Euclidean length of each visible row, by NumPy or JAX as the rows are."""
+    flat = v.reshape(len(v), 1, -1)
+    return (flat @ flat.mT)[:, 0, 0] ** 0.5
 
 
-def lengths(v: np.ndarray) -> Float[np.ndarray, " rows"]:
-    """The Euclidean length of each visible row."""
-    flat = np.asarray(v).reshape(len(v), -1)
-    return np.sqrt(np.einsum("ij,ij->i", flat, flat))
+@jax.jit
+@full_precision
+def _read(model: Model, v: Array) -> Array:
+    # An encoder's maps for a few dozen images are as much as stays in a CPU's cache.
+    entries = 1 if model.recipe.encoder is None or v.ndim < 3 else 2**14
+    return jnp.column_stack([in_blocks(model.read, v, entries=entries), lengths(v)])
 
 
 def readings(model: Model, x: Any, name: str) -> Float[np.ndarray, "rows words_and_length"]:
@@ -135,12 +144,7 @@ def readings(model: Model, x: Any, name: str) -> Float[np.ndarray, "rows words_a
     if not isinstance(model, Model):
         raise TypeError(f"Expected a Model, got {type(model).__name__}. A state has its .model.")
     x, reader = checked_inputs(model.recipe, x, name, model.columns), model.anonymous
-
-    def read(rows: np.ndarray) -> np.ndarray:
-        v = _checked_visible(model, name, rows)
-        return np.column_stack([_read(reader, v), lengths(np.asarray(v))])
-
-    return in_chunks(read, x)
+    return in_chunks(lambda rows: _read(reader, _checked_visible(model, name, rows)), x)
 
 
 def features(model: Model, x: Any, name: str = "x") -> Float[Array, "rows words"]:

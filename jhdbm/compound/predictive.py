@@ -111,7 +111,7 @@ class Predictive(struct.PyTreeNode):
     def words(
         self, classes: ClassPosteriors, change: ArrayLike = 0.0
     ) -> Float[Array, "classes words"]:
-        """Each class's distribution of its next word, after any `change` to its super-class topic."""
+        """The distribution of each class's next word. `change` adds to its super-class topic."""
         superclass = classes.parent_probs @ self._own_topic(self.superclass_words) + change
         return normalised(
             classes.weights @ self.tree.topics

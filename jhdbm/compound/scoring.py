@@ -122,7 +122,7 @@ def add_class(model: Model, examples: Any, name: Any) -> Model:
 
 def predict_proba(
     model: Model | Sequence[Model], queries: Any, *, none: float = 1.0, added: float = 2.0
-) -> Float[Array, "queries classes+1"]:
+) -> Float[Array, "queries classes_and_none"]:
     """The probability of each of ``model.classes``, known and added, and last of "none of these".
 
     Each training class has the prior weight 1, however many examples it had.

@@ -30,7 +30,7 @@ class Info(NamedTuple):
         topics: how many topics hold tokens.
         finite: whether the weights are still finite.
         diagnostics: every update's reports, such as ``"Episodes/error"``. Those of other phases
-            are NaN from `train_step`, and left out by `fit`.
+            are 0 from `train_step`, and left out by `fit`.
     """
 
     phase: Int[Array, ""]
@@ -96,7 +96,7 @@ def _run_one_of(
     result: Diagnostics = {"error": jnp.zeros(()), "finite": jnp.array(True)}
     for index, report in enumerate(reports):
         for name, value in merged(report).items():
-            result[name] = jnp.where(which == index, value, result.get(name, jnp.nan))
+            result[name] = jnp.where(which == index, value, result.get(name, 0))
     return state, result
 
 

@@ -124,7 +124,7 @@ def _idx(name: str, axes: int, folder: Folder) -> np.ndarray:
 
 def mnist(
     split: str = "train", folder: Folder = None
-) -> tuple[UInt8[np.ndarray, "n 28 28"], UInt8[np.ndarray, " n"]]:
+) -> tuple[UInt8[np.ndarray, "n height width"], UInt8[np.ndarray, " n"]]:
     """The ``"train"`` or ``"test"`` digits (LeCun, Cortes and Burges), ink = 255, and labels."""
     if split not in ("train", "test"):
         raise ValueError(f"Expected split to be 'train' or 'test', got {split!r}.")

@@ -45,7 +45,7 @@ class Motion(NamedTuple):
     channels: tuple[str, ...]
     frames_per_second: float
 
-    def poses(self, up: str = "y") -> Float[np.ndarray, "frames channels+4"]:
+    def poses(self, up: str = "y") -> Float[np.ndarray, "frames pose"]:
         """Each frame without its place on the floor and its heading.
 
         The columns are the root's height, the direction `up` as the root sees it, and `angles`.

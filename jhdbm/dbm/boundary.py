@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jhdbm import checks, limits
-from jhdbm.dbm.params import Params
+from jhdbm.dbm.params import Params, known_entries
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -20,11 +20,10 @@ def _checked(params: Params, index: int, values: Any, name: str, known: Any = No
     unit, array = params.units[index], np.asarray(values)
     if array.size == 0 or array.shape[-1:] != (unit.width,):
         return values  # The evaluator explains shapes.
-    if known is not None and np.shape(known)[-1:] == (unit.size,):
-        entries = np.repeat(np.asarray(known, bool), unit.width // unit.size, -1)
-        unit.check_means(checks.numbers(np.where(entries, array, params.resting[0]), name))
-    elif known is None:
-        unit.check_means(checks.numbers(array, name))
+    seen = (
+        array if known is None else np.where(known_entries(params, known), array, params.resting[0])
+    )
+    unit.check_means(checks.numbers(seen, name))
     return values if isinstance(values, jax.Array) else checks.portable(array)
 
 

@@ -85,8 +85,3 @@ class Convolution(Coupling):
     def up(self, weight: Array, below: Array) -> Array:
         maps = convolution.correlate(below.reshape(-1, *self.image), weight, self.stride)
         return maps.reshape(*below.shape[:-1], math.prod(self.output))
-
-    def down(self, weight: Array, above: Array, width: int) -> Array:
-        maps = above.reshape(-1, *self.output)
-        images = convolution.spread(maps, weight, self.image[:2], self.stride)
-        return images.reshape(*above.shape[:-1], width)

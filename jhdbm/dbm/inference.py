@@ -13,8 +13,8 @@ from jhdbm._numerics.blocks import over_rows
 from jhdbm._numerics.precision import full_precision
 from jhdbm.dbm.boundary import evaluator
 from jhdbm.dbm.energies import joint_energy, marginal_energy
-from jhdbm.dbm.params import Layers, Params
-from jhdbm.dbm.units import Layer, Multinomial, PerRow
+from jhdbm.dbm.params import Layers, Params, known_entries
+from jhdbm.dbm.units import Layer, PerRow
 
 ITERATIONS = 50
 TOLERANCE = 1e-4
@@ -41,19 +41,6 @@ class MeanField(NamedTuple):
     def layers(self) -> Layers:
         """Every layer, visible first."""
         return self.visible, *self.means
-
-
-def known_entries(params: Params, known: Bool[ArrayLike, "*batch sites"]) -> Array:
-    """A mask over the visible sites, as one over the entries of their state."""
-    unit, known = params.units[0], jnp.asarray(known, bool)
-    if isinstance(unit, Multinomial):
-        raise ValueError(
-            "The counts of a Multinomial layer are tied by their sum, so they cannot be masked "
-            "one by one. Use Categorical units for data with missing sites."
-        )
-    if known.shape[-1:] != (unit.size,):
-        raise ValueError(f"Expected known to have shape [..., {unit.size}], got {known.shape}.")
-    return jnp.repeat(known, unit.width // unit.size, -1)
 
 
 @jax.custom_batching.custom_vmap
@@ -84,8 +71,8 @@ def _settle(
     iterations: int,
     params: Params,
     tolerance: float,
-    v: Layer,
-    top: Layer | None,
+    v: Float[Array, "*#batch visible"],
+    top: Float[Array, "*#batch top"] | None,
     known: Array | None,
 ) -> MeanField:
     start = [v, *params.resting[1:]]
@@ -137,8 +124,8 @@ def mean_field(
     *,
     iterations: int = ITERATIONS,
     tolerance: float = TOLERANCE,
-    top: Float[ArrayLike, "*batch top"] | None = None,
-    known: Bool[ArrayLike, "*batch sites"] | None = None,
+    top: Float[ArrayLike, "*#batch top"] | None = None,
+    known: Bool[ArrayLike, "*#batch sites"] | None = None,
 ) -> MeanField:
     """Set each layer in turn to its mean given its neighbours' means, until none moves.
 

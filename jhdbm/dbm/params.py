@@ -8,13 +8,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from jhdbm import limits
 from jhdbm.dbm.couplings import Coupling, Dense
-from jhdbm.dbm.units import Layer, Unit, static
+from jhdbm.dbm.units import Layer, Multinomial, Unit, static
 
-Layers = tuple[Layer, ...]
+Layers = tuple[Float[Array, "... _"], ...]
 
 #: The share of Glorot's scale that weights start at: small enough for chains to mix at once.
 _FIRST_GAIN = 0.3
@@ -116,6 +116,19 @@ class Params(struct.PyTreeNode):
             return jnp.broadcast_to(total, layers[target].shape)
 
         return total_input
+
+
+def known_entries(params: Params, known: Bool[ArrayLike, "*batch sites"]) -> Array:
+    """A mask over the visible sites, as one over the entries of their state."""
+    unit, known = params.units[0], jnp.asarray(known, bool)
+    if isinstance(unit, Multinomial):
+        raise ValueError(
+            "The counts of a Multinomial layer are tied by their sum, so they cannot be masked "
+            "one by one. Use Categorical units for data with missing sites."
+        )
+    if known.shape[-1:] != (unit.size,):
+        raise ValueError(f"Expected known to have shape [..., {unit.size}], got {known.shape}.")
+    return jnp.repeat(known, unit.width // unit.size, -1)
 
 
 def layout(

@@ -10,8 +10,7 @@ from jaxtyping import ArrayLike, Bool, Float, PRNGKeyArray, PyTree
 
 from jhdbm import checks
 from jhdbm.dbm.boundary import evaluator
-from jhdbm.dbm.inference import known_entries
-from jhdbm.dbm.params import Layers, Params
+from jhdbm.dbm.params import Layers, Params, known_entries
 from jhdbm.keys import fast_key
 
 

@@ -8,7 +8,7 @@ average of the two that it had in the stack.
 from collections.abc import Sequence
 from typing import Any
 
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jhdbm.dbm.inference import mean_field
 from jhdbm.dbm.params import Params
@@ -84,7 +84,7 @@ def join(params: Params, rbms: Sequence[Params]) -> Params:
     )
 
 
-def lift(rbms: Sequence[Params], v: Layer) -> Layer:
+def lift(rbms: Sequence[Params], v: Layer) -> Float[Array, "*batch top"]:
     """The means at the top of these RBMs: the data that the next one learns from."""
     for rbm in rbms:
         (v,) = mean_field(rbm, v).means

@@ -20,6 +20,7 @@ from jhdbm import checks, limits
 from jhdbm._numerics import random
 
 Layer = Float[Array, "*batch size"]
+_Broadcast = Float[Array, "*#batch size"]
 PerRow = Float[Array, "*batch"]
 
 #: How far means are kept from the edge of their range when they are turned into biases.
@@ -30,7 +31,7 @@ _SLACK = 1e-3
 _LARGEST_TABLE = 2**25
 
 
-def dot(a: Layer, b: Layer) -> PerRow:
+def dot(a: _Broadcast, b: _Broadcast) -> PerRow:
     """Row-wise inner product."""
     return jnp.sum(a * b, -1)
 
@@ -67,7 +68,7 @@ class Unit(struct.PyTreeNode):
         """The expected state given the input."""
         return jax.grad(lambda x: self.log_normalizer(x).sum())(x)
 
-    def log_prob(self, state: Layer, x: Layer) -> PerRow:
+    def log_prob(self, state: _Broadcast, x: _Broadcast) -> PerRow:
         r""":math:`\log P(s \mid x)`. For a multinomial it is that of one order of the draws."""
         return dot(x, self.signal(state)) - self.self_energy(state) - self.log_normalizer(x)
 

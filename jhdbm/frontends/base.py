@@ -18,6 +18,9 @@ Labels = Int[np.ndarray, " rows"]
 class FrontEnd:
     """A hashable transform of raw inputs. What it learns in `fit` is stored in the model."""
 
+    #: Whether every output suits any visible layer that its training output did, unchecked.
+    trusted = False
+
     def check(self, x: np.ndarray) -> None:
         """Raise `ValueError` unless these inputs suit the transform."""
 

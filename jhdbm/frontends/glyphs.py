@@ -7,11 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PyTree
 
-from jhdbm import checks
+from jhdbm import checks, limits
 from jhdbm.frontends import scans
 from jhdbm.frontends.base import FrontEnd
 
-_MAX_SIZE = 1024
 #: How many rows are checked at a time, so that a memory map is never copied whole.
 _ROWS = 1024
 
@@ -34,13 +33,11 @@ class Glyphs(FrontEnd):
     stretch: float = 0.7
     blur: float = 0.8
 
+    trusted = True
+
     def __post_init__(self) -> None:
         checks.at_least(2, size=self.size)
-        if self.size > _MAX_SIZE:
-            raise ValueError(
-                f"Expected size to be at most {_MAX_SIZE}, got {self.size}. Lower it: drawings of "
-                "any size are resampled to this one."
-            )
+        limits.require(limits.SIDE, size=self.size)
 
     def check(self, x: np.ndarray) -> None:
         if x.ndim != 3:
@@ -56,7 +53,8 @@ class Glyphs(FrontEnd):
         if len(rows := scans.unclean(x)):
             lifted = np.array(x, np.result_type(x, np.float32))
             for row in rows:
-                lifted[row] = scans.ink(x[row], f"row {row}")
+                repeated = row and np.array_equal(x[row], x[row - 1])  # As padding is.
+                lifted[row] = lifted[row - 1] if repeated else scans.ink(x[row], f"row {row}")
             x = lifted
         return super().transform(fitted, x)
 

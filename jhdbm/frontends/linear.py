@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from jhdbm import tables
 from jhdbm.frontends.base import FrontEnd, Labels
@@ -19,7 +19,9 @@ _FARTHEST = 1e12
 _OF_RANGE = 0.1
 
 
-def _sample(x: np.ndarray, labels: Labels) -> tuple[Float[np.ndarray, "n channels"], Labels]:
+def _sample(
+    x: np.ndarray, labels: Labels
+) -> tuple[Float[np.ndarray, "n channels"], Int[np.ndarray, " n"]]:
     """Vectors along the last axis from a seeded choice of the rows, and the class of each."""
     count = min(max(_SAMPLE // x[0].size, 1), len(x))
     rows = np.sort(np.random.default_rng(0).choice(len(x), count, replace=False))
@@ -67,6 +69,8 @@ class Standardise(FrontEnd):
     """
 
     floor: float = field(default=0.0, kw_only=True)
+
+    trusted = True
 
     def check(self, x: np.ndarray) -> None:
         if x.ndim < 2:

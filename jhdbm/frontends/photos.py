@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from jhdbm import checks, dbm
+from jhdbm import checks, dbm, limits
 from jhdbm._numerics.convolution import correlate
 from jhdbm.frontends.base import FrontEnd, Labels
 from jhdbm.frontends.linear import Whiten
@@ -21,19 +21,17 @@ class Photos(FrontEnd):
 
     size: int = 32
 
+    trusted = True
+
     def __post_init__(self) -> None:
         checks.at_least(2, size=self.size)
+        limits.require(limits.SIDE, size=self.size)
 
     def check(self, x: np.ndarray) -> None:
         if x.ndim != 4 or x.shape[-1] != 3:
             raise ValueError(
                 f"Expected RGB images of shape [n, height, width, 3], got {x.shape}. Give one "
                 "as x[None], put the channels last, and drop any alpha channel."
-            )
-        if self.size > 1024:
-            raise ValueError(
-                f"Expected size to be at most 1024, got {self.size}. Lower it: photographs of any "
-                "size are resampled to this one."
             )
         low, high = x.min((1, 2, 3)), x.max((1, 2, 3))
         wrong = (low < 0) | (high > 255)

@@ -108,12 +108,12 @@ def _share(mask: Mask) -> float:
     return (mask.mean() + _edge(mask).mean()) / 2
 
 
-def _resized(grey: Grey, shape: tuple[int, ...]) -> Grey:
+def _resized(grey: Grey, shape: tuple[int, ...]) -> Float[np.ndarray, "_ _"]:
     image = Image.fromarray(grey.astype(np.float32, copy=False))
     return np.array(image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
 
 
-def _reduced(grey: Grey) -> Grey:
+def _reduced(grey: Grey) -> Float[np.ndarray, "_ _"]:
     factor = int(np.sqrt(grey.size) / _WORKING_SIDE + 0.5)
     return grey if factor < 2 else np.asarray(Image.fromarray(np.float32(grey)).reduce(factor))
 

@@ -30,7 +30,7 @@ class Chain(NamedTuple):
         return self.state.sites
 
     @property
-    def diverging(self) -> Bool[Array, ""]:
+    def diverging(self) -> Bool[Array, "*chains"]:
         """Whether the last NUTS trajectory diverged."""
         return self.state.extra.hmc.diverging
 

@@ -47,7 +47,7 @@ def reseat(
     tables: Int[Array, "children topics"],
     movable: Bool[Array, " children"],
     slots: Slots,
-    base: Float[Array, "slots topics"],
+    base: Float[Array, "... topics"],
     share: Float[Array, ""],
 ) -> tuple[Int[Array, " children"], Slots]:
     """Gibbs-sample each movable child's parent in turn.

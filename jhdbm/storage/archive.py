@@ -38,7 +38,7 @@ def _folder(path: Location) -> Path:
             f"Expected a local folder, got the address {path}. Use a local folder and copy it, or "
             "mount the remote one."
         )
-    return Path(path).expanduser()
+    return Path(os.path.expanduser(path))  # noqa: PTH111  # `Path`'s raises for a name like "~old".
 
 
 def exists(path: Location) -> bool:

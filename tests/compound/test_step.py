@@ -170,5 +170,7 @@ def test_the_step_lowers_for_cuda_and_tpu(recipe):
     exported = jax.export.export(jax.jit(step), platforms=("cuda", "tpu"))(
         KEY, leaves, x, np.arange(100), np.ones(100, bool)
     )
+    assert "optimization_barrier" not in exported.mlir_module()
+    assert ("convolution" in exported.mlir_module()) == (recipe.encoder is not None)
     assert exported.platforms == ("cuda", "tpu")
     assert [a.shape for a in exported.out_avals[: len(leaves)]] == [a.shape for a in leaves]

@@ -86,7 +86,7 @@ def test_a_custom_piece_is_named_and_its_fit_is_kept(tmp_path):
     with pytest.raises(ValueError, match=r"Shuffled.*recipe="):
         jhdbm.load(tmp_path)
     with pytest.raises(ValueError, match="recipe that the model was made with"):
-        jhdbm.load(tmp_path, replace(recipe, hidden=recipe.hidden[1:]))
+        jhdbm.load(tmp_path, replace(recipe, hidden=(jhdbm.Bernoulli(5), *recipe.hidden[1:])))
     loaded = jhdbm.load(tmp_path, recipe)
     assert loaded.classes == model.classes
     assert same(jhdbm.features(loaded, X), jhdbm.features(model, X))

@@ -195,7 +195,7 @@ def test_an_update_keeps_its_state_across_phases_saves_and_reports(tmp_path):
     assert_array_equal(infos[-1].error, infos[-1].diagnostics["Likelihood/error"])
     _, info = jhdbm.train_step(KEY, state.replace(step=0 * state.step), BATCH, donate=True)
     assert (info.error, info.diagnostics["Count/most"]) == (0, 5)
-    assert np.isnan(info.diagnostics["Likelihood/error"])
+    assert info.diagnostics["Likelihood/error"] == 0
     assert state.params.weights[0].is_deleted()
 
 

@@ -110,8 +110,7 @@ def test_evaluators_ask_for_full_precision():
         (dbm.ais, (KEY, params, v)),
         (dbm.reverse_ais, (KEY, params, v)),
     ]:
-        products = [
-            line for line in evaluator.lower(*args).as_text().splitlines() if "dot_general" in line
-        ]
+        lines = jax.jit(evaluator).lower(*args).as_text().splitlines()
+        products = [line for line in lines if "dot_general" in line]
         assert products
         assert all("HIGHEST" in line for line in products)

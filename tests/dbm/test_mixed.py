@@ -44,11 +44,10 @@ def test_rounded_inputs_are_within_rounding_of_the_full_ones():
 def test_the_default_rounds_only_what_gains(monkeypatch):
     units = [Bernoulli(size) for size in (512, 512, 512, 8)]
     params = dbm.init(KEY, units, couplings=[dbm.Dense(), Halved(), dbm.Dense()])
-    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
-    monkeypatch.setattr(mixed, "__cpu_features__", {"AVX512BF16": True})
+    monkeypatch.setattr(mixed, "cpu_has_bfloat16", lambda: True)
     assert [mixed.chosen(params, 100, ask) for ask in (None, True, False)] == [[0], [0, 2], []]
     assert mixed.chosen(params, 4, None) == []
     with jax.enable_x64():
         assert mixed.chosen(dbm.init(KEY, units), 100, None) == []
-    monkeypatch.setattr(mixed, "__cpu_features__", {})
+    monkeypatch.setattr(mixed, "cpu_has_bfloat16", lambda: False)
     assert mixed.chosen(params, 100, None) == []
