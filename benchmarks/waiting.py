@@ -89,12 +89,11 @@ def photographs(rounds: int) -> dict:
     recipe = replace(recipe, phases=[replace(recipe.phases[0], epochs=10, min_steps=0)])
     options = {"callback": lambda *_: clock.append(time.perf_counter()), "progress": False}
     model = jhdbm.fit(jax.random.key(0), x, labels, recipe, **options)
-    found = {
+    return {
         "a reading step, ms": 1e3 * np.median(np.diff(clock)) / 20,
         "features of 100 images, ms": 1e3 * typical(jhdbm.features, model, x[:100]),
         "features of 2,000, for each 100, ms": 50 * typical(jhdbm.features, model, x, repeats=5),
     }
-    return found
 
 
 def peer(rounds: int) -> dict:

@@ -90,7 +90,7 @@ def _steps(
     step: Callable,
     settings: Hashable,
     mesh: Mesh | None,
-) -> tuple[int, Any, Any]:
+) -> tuple[Array, Any, Any]:
     """Up to `count` steps, ending after any that is not finite: their number, state and infos.
 
     The batches' rows have the ids ``order[0]``, and the places ``order[1]`` in `x`.

@@ -149,12 +149,15 @@ def fit(
     def whole(state: State) -> State:
         return state.replace(chain=padding.resized(state.chain, corpus), **names)
 
+    def report(infos: Info, state: State) -> bool | None:
+        return callback is not None and callback(state, infos)
+
     def run() -> Iterator[Progress]:
         runs = loop.Runs(np.asarray(corpus.labels), recipe.siblings)
         batches = loop.Loop(loop_key, v, recipe.batch_size, runs, mesh, quick=True)
         try:
             for state, infos in _train(loop_key, bare, recipe, batches, callback is not None):
-                stop = callback and (lambda state, infos=infos: callback(state, infos))
+                stop = partial(report, infos) if callback else None
                 shown = recipe.phases[infos.phase[-1]].name, f"{infos.topics[-1]} topics"
                 yield Progress(partial(whole, state), int(state.step), *shown, stop)
         except loop.Diverged as error:

@@ -67,7 +67,7 @@ def test_natural_images_learn_new_colours_and_draw_them():
     colours = 40 + 85 * np.array(np.unravel_index(labels, (3, 3, 3))).T
     x = (colours[:, None, None] + rng.integers(-30, 30, (216, 10, 12, 3))).astype(np.uint8)
     new, names = np.isin(labels, [2, 6, 18]), np.char.add("$_", labels.astype(str))
-    recipe = recipes.natural_images(8, 4, hidden=(16,), **SMALL, effort=0.15)
+    recipe = recipes.natural_images(8, 4, hidden=(16,), **SMALL, effort=0.6)
     model = jhdbm.fit(KEY, x[~new], names[~new], recipe, progress=False)
     tasks = evaluate.episodes(0, x[new], labels[new], count=10, ways=3)
     assert evaluate.one_shot_error(partial(jhdbm.score, model), tasks).mean < 0.1

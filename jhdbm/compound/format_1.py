@@ -118,7 +118,8 @@ def unpack(contents: Contents, recipe: Recipe | None) -> Model | State:
         item = item.replace(updates=tuple(_own(*pair, item, arrays) for pair in firsts))
 
     def leaf(index: int) -> Any:
-        array, generator = arrays[f"fitted-{index}"], header["fitted_keys"][index]
+        array: Any = arrays[f"fitted-{index}"]
+        generator = header["fitted_keys"][index]
         return array if generator is None else jax.random.wrap_key_data(array, impl=generator)
 
     fitted = jax.tree.map(leaf, pieces.decode(header["fitted"]))

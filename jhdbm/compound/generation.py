@@ -39,7 +39,7 @@ def _class_of(key: PRNGKeyArray, model: Model, v: Array, variety: float) -> Clas
                 key, Documents(v, words, prior, lambda _: expected), model.params, recipe
             )
 
-        blank = hdp.Corpus(jnp.full((len(v), model.draws), -1, jnp.int32), *counts.shape)
+        blank = hdp.Corpus(jnp.full((len(v), model.draws), -1, jnp.int32), len(v), counts.shape[1])
         _, counts = sampled_topics(key, blank, tree.topics, tree.base, rewrite=rewrite)
     return _cooled(model, variety).new_classes(counts, jnp.zeros(len(v), int), 1)
 

@@ -142,8 +142,8 @@ class Recipe:
 
     @property
     def transparent(self) -> bool:
-        """Whether the kernel and every update are built in, so that what they read is known."""
-        return type(self.kernel) is hdp.Gibbs and all(u.uses is not None for u in self.updates)
+        """Whether the kernel and the updates are built in, and so can do with padding."""
+        return type(self.kernel) is hdp.Gibbs and all(update.built_in for update in self.updates)
 
     @property
     def structure(self) -> "Recipe":

@@ -40,8 +40,9 @@ def fresh(
             params = dbm.with_recognition(next(keys), params, network)
         start = params, {} if recipe.network is None else recipe.network.init(next(keys), v)
     state = State(
-        None,
-        *start,
+        fitted=None,
+        params=start[0],
+        encoder=start[1],
         tuning=recipe.predictor.init(next(keys), recipe.prior.max_topics, corpus.vocabulary),
         chain=recipe.kernel.start(next(keys), corpus, recipe.prior),
         class_words=jnp.zeros((corpus.classes, corpus.vocabulary), jnp.int32),

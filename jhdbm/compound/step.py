@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -44,17 +44,15 @@ class Schedule(NamedTuple):
     """A phase's index, its first step, the next phase's, and its multiple of the learning rate."""
 
     phase: ArrayLike
-    first: ArrayLike
-    last: ArrayLike
+    first: Any
+    last: Any
     share: ArrayLike
 
 
 @partial(jax.jit, static_argnames="update")
 def _apply(
-    update: Update | None, key: PRNGKeyArray, state: State, inputs: Inputs, rate: Array
+    update: Update, key: PRNGKeyArray, state: State, inputs: Inputs, rate: Array
 ) -> tuple[State, Diagnostics]:
-    if update is None:
-        return state, {"finite": jnp.array(True)}
     new, own, report = update.step(key, state, state.own(update), inputs, rate)
     pairs = zip(state.recipe.owners, state.updates, strict=True)
     new = new.replace(updates=tuple(own if owner == update.owner else old for owner, old in pairs))
@@ -66,37 +64,42 @@ def _apply(
     }
 
 
+def _when(active: ArrayLike, change: Callable[[Any], Any], value: Any) -> Any:
+    """`cond` as a loop of one turn or none. XLA's conditional would copy the state at each step."""
+    start = jnp.asarray(active), value
+    return jax.lax.while_loop(lambda c: c[0], lambda c: (jnp.array(False), change(c[1])), start)[1]
+
+
+def _apply_if(
+    active: ArrayLike, update: Update, key: PRNGKeyArray, state: State, *args: object
+) -> tuple[State, Diagnostics]:
+    """`_apply` if `active`. Otherwise the state stays, and the reports are zeros."""
+    blank = jax.tree.map(jnp.zeros_like, _apply.eval_shape(update, key, state, *args)[1])
+    return _when(active, lambda carry: _apply(update, key, carry[0], *args), (state, blank))
+
+
 def _run_one_of(
     chains: Sequence[Chain], which: ArrayLike, key: PRNGKeyArray, state: State, *args: object
 ) -> tuple[State, Diagnostics]:
-    """Run ``chains[which]``. They are aligned at their ends, and what they share compiles once."""
-    columns = list(zip_longest(*(chain[::-1] for chain in chains)))[::-1]
+    """Run ``chains[which]``, a place at a time. The chains are aligned at their ends."""
+    places = list(zip_longest(*(chain[::-1] for chain in chains)))
     reports: list[list] = [[] for _ in chains]
-    for turn, column in enumerate(columns):
-        distinct = list(dict.fromkeys(column))
-        arguments = jax.random.fold_in(key, len(columns) - turn), state, *args
-        blanks = [
-            jax.tree.map(jnp.zeros_like, _apply.eval_shape(each, *arguments)[1])
-            for each in distinct
-        ]
-
-        def branch(
-            index: int, *arguments: object, distinct: list = distinct, blanks: list = blanks
-        ) -> tuple:
-            state, report = _apply(distinct[index], *arguments)
-            return state, [*blanks[:index], report, *blanks[index + 1 :]]
-
-        index = jnp.array([distinct.index(each) for each in column])[which]
-        state, found = jax.lax.switch(
-            index, [partial(branch, i) for i in range(len(distinct))], *arguments
-        )
-        for report, update in zip(reports, column, strict=True):
-            report += [(update.name, found[distinct.index(update)])] if update else []
+    for place, updates in reversed(list(enumerate(places, 1))):
+        turn_key = jax.random.fold_in(key, place)
+        for update in filter(None, dict.fromkeys(updates)):
+            users = [number for number, each in enumerate(updates) if each == update]
+            if len(users) == len(chains):
+                state, report = _apply(update, turn_key, state, *args)
+            else:
+                active = jnp.isin(which, jnp.array(users))
+                state, report = _apply_if(active, update, turn_key, state, *args)
+            for number in users:
+                reports[number].append((update.name, report))
 
     result: Diagnostics = {"error": jnp.zeros(()), "finite": jnp.array(True)}
-    for index, report in enumerate(reports):
+    for number, report in enumerate(reports):
         for name, value in merged(report).items():
-            result[name] = jnp.where(which == index, value, result.get(name, 0))
+            result[name] = jnp.where(which == number, value, result.get(name, 0))
     return state, result
 
 
@@ -110,15 +113,14 @@ def advance(
     """`train_step` after the front end and any opening. A lone chain is run whatever the phase."""
     mask = batch.mask.astype(bool) & (batch.index < state.rows)
     v = batch.x.reshape(len(mask), -1)
-    v = jnp.where(
-        mask[:, None], v, jnp.where(mask.any(), v[mask.argmax()], state.params.resting[0])
-    )
+    filler = jnp.where(mask.any(), v[mask.argmax()], state.params.resting[0])
     labels = jnp.where(mask, jnp.asarray(state.chain.corpus.labels)[batch.index], -1)
-    progress = (state.step - schedule.first) / (jnp.asarray(schedule.last) - schedule.first)
+    progress = (state.step - schedule.first) / (schedule.last - schedule.first)
     rate = state.learning_rate * schedule.share * dbm.rate_schedule(progress)
-    which, key = schedule.phase if len(chains) > 1 else 0, jax.random.fold_in(key, state.step)
+    inputs = Inputs(jnp.where(mask[:, None], v, filler), labels, batch.index, mask)
+    which = schedule.phase if len(chains) > 1 else 0
     state, found = _run_one_of(
-        chains, which, key, state, Inputs(v, labels, batch.index, mask), rate
+        chains, which, jax.random.fold_in(key, state.step), state, inputs, rate
     )
     topics = jnp.sum(state.chain.classes.tables.any(0))
     info = Info(jnp.asarray(schedule.phase), found.pop("error"), topics, found.pop("finite"), found)
@@ -138,7 +140,7 @@ def _step(key: PRNGKeyArray, state: State, batch: Batch) -> tuple[State, Info]:
     for each, first in zip(phases, boundaries, strict=False):
         if each.opening is not None:
             opened = partial(open_phase, key, opening=each.opening)
-            state = jax.lax.cond(state.step == first, opened, lambda state: state, state)
+            state = _when(state.step == first, opened, state)
     columns = boundaries[:-1], boundaries[1:], [each.rate for each in phases]
     schedule = Schedule(phase, *(jnp.asarray(column)[phase] for column in columns))
     return advance(key, state, batch, tuple(each.updates for each in phases), schedule)
@@ -168,7 +170,7 @@ def train_step(
         recipe: the state's own, which is also the default. Any other is refused.
         donate: whether the new state may reuse the old one's memory, which is then unusable.
     """
-    front_end, x = state.recipe_for(recipe).front_end, batch.x
+    front_end, x = state.recipe_for(recipe).front_end, cast(Any, batch.x)
     if not np.shape(batch.index) == np.shape(batch.mask) == x.shape[:1]:
         raise ValueError(
             f"Expected one index and one mask entry for each row, got x of shape {x.shape}, "

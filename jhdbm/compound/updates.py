@@ -65,6 +65,13 @@ class Update:
         return type(self).__name__
 
     @property
+    def built_in(self) -> bool:
+        """Whether `init` and `step` are jhdbm's own, so that what they read is known."""
+        return self.uses is not None and all(
+            m.__module__.startswith("jhdbm.") for m in (self.init, self.step)
+        )
+
+    @property
     def owner(self) -> Hashable:
         """Updates with equal owners share their own state, from one phase to the next too."""
         return self

@@ -107,17 +107,16 @@ def _pretrain(
 
 def _require_same_run(earlier: Run | Pretraining, first: Run) -> None:
     run = earlier.run if isinstance(earlier, Pretraining) else earlier
-    rows, given = len(run.sample_weights), len(first.sample_weights)
-    if rows != given or run.fingerprint not in (None, first.fingerprint):
+    rows, count = len(run.sample_weights), len(first.sample_weights)
+    if rows != count or run.fingerprint not in (None, first.fingerprint):
         raise ValueError(
-            f"Expected the {rows} rows of the earlier run, got {given} other rows. To go on with "
+            f"Expected the {rows} rows of the earlier run, got {count} other rows. To go on with "
             "other data, pass the earlier params in place of the units."
         )
     params = earlier.params if isinstance(earlier, Pretraining) else earlier.learner.params
     new = first.learner.params
-    if (params.layout, params.couplings) != (new.layout, new.couplings) or [
-        unit.peak for unit in params.units
-    ] != [unit.peak for unit in new.units]:
+    old, given = ((p.layout, p.couplings, [u.peak for u in p.units]) for p in (params, new))
+    if old != given:
         raise ValueError(
             f"Expected the layers of the earlier run, {params.layout}, got {new.layout}. Repeat "
             "the first call, or leave out resume=."

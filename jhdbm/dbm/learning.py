@@ -107,7 +107,9 @@ class Learner(NamedTuple):
     opt_state: optax.OptState
     chains: Layers
 
-    split_by_rows = ("chains",)  # type: ignore[misc]
+    @property
+    def split_by_rows(self) -> tuple[str, ...]:
+        return ("chains",)
 
 
 class Info(NamedTuple):
@@ -208,7 +210,7 @@ def update(
         posterior = method.infer(quick, jnp.where(weights[:, None] > 0, v, params.resting[0]), top)
         data = Cases(posterior.layers, weights / weights.sum())
         chains, model = method.negative(key, quick, state.chains, data)
-        penalties: list = [lambda *args: penalty_weight * method.penalised(*args, top)]
+        penalties: list = [lambda at, cases: penalty_weight * method.penalised(at, cases, top)]
         if params.depth > 1 and top is None and isinstance(params.units[-1], Multinomial):
             penalties.append(Sparsity(cost=method.balance, layers=(params.depth,)))
         scale = 1.0 if total is None else weights.sum() / total

@@ -55,7 +55,7 @@ class Rescaling(NamedTuple):
         visible = visible.replace(
             **{k: v for k, v in settings.items() if getattr(visible, k) is None}
         )
-        offsets = params.offsets and (self.rows(np.asarray(params.offsets[0])), *params.offsets[1:])
+        offsets = (self.rows(np.asarray(params.resting[0])), *params.resting[1:])
         moved = params.replace(units=(self.layer(visible, wide), *hidden), offsets=offsets)
         with jax.enable_x64(wide or jax.config.read("jax_enable_x64")):
             return jax.tree.map(lambda leaf: jnp.asarray(np.asarray(leaf), float), moved)

@@ -129,7 +129,7 @@ class Unit(struct.PyTreeNode):
         """This layer after an optimiser proposes new values for its leaves."""
         return self
 
-    def _require(self, valid: bool, values: np.ndarray, expected: str, remedy: str) -> None:
+    def _require(self, valid: Any, values: np.ndarray, expected: str, remedy: str) -> None:
         if not valid:
             raise ValueError(
                 f"{type(self).__name__} units expect {expected}, got values from "

@@ -121,7 +121,7 @@ def fit(
     check_ids(corpus, prior, start)
     start_key, merge_key, key = split(key, 3)
     roomy = padding.pad(corpus) if type(kernel) is Gibbs else corpus
-    sites = {name: np.asarray(value) for name, value in (start or {}).items()}
+    sites: dict = {name: np.asarray(value) for name, value in (start or {}).items()}
     if np.shape(sites.get("labels", ())) == (corpus.documents,):
         sites["labels"] = padded(sites["labels"], roomy.documents)
     state = kernel.start(start_key, roomy, prior, sites)

@@ -66,8 +66,8 @@ def expected_topics(
         return theta * ((counts / jnp.maximum(theta @ topics, random.FLOOR)) @ topics.T), None, None
 
     base = jnp.broadcast_to(tree.base, (*counts.shape[:-1], len(topics)))
-    *held, start = jax.lax.stop_gradient((counts, topics, base))
-    earlier, _ = _fold_in(partial(assign, *held), start, None, passes - 1, 1)
+    held = jax.lax.stop_gradient((counts, topics, base))
+    earlier, _ = _fold_in(partial(assign, *held[:2]), held[2], None, passes - 1, 1)
     return assign(counts, topics, passes, base + earlier, None)[0]
 
 

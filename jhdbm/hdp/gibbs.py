@@ -76,12 +76,20 @@ def visit(
         sign = mask[:, None].astype(jnp.int32)
         kept = count_tokens(state.topic_words, old_topics, old_words, -sign)
         topic_words = count_tokens(kept, topics, words, sign)
+
+    def replaced(array: Array, new: Array) -> Array:
+        # Adding the change orders the write after the read, which lets XLA update in place.
+        return (
+            new.astype(array.dtype)
+            if everyone
+            else array.at[docs].add(mask[:, None] * (new - array[docs]))
+        )
+
     change = mask[:, None] * (tables - state.tables[docs])
     state = state.replace(
-        corpus=corpus.replace(words=store(corpus.words, words)),
-        assignments=store(state.assignments, topics),
-        # Adding the change orders the write after the read, which lets XLA update in place.
-        tables=state.tables.at[docs].add(change),
+        corpus=corpus.replace(words=replaced(corpus.words, words)),
+        assignments=replaced(state.assignments, topics),
+        tables=replaced(state.tables, tables),
         lengths=store(state.lengths, counts.sum(-1, dtype=counts.dtype)),
         topic_words=topic_words,
         classes=state.classes._replace(tables=state.classes.tables.at[labels].add(change)),

@@ -123,7 +123,7 @@ def decode(data: Any, arrays: Arrays | None = None, given: Mapping[str, Any] | N
         case {"jax": name, "type": kind}:
             return jnp.asarray(stored[name], jax.dtypes.canonicalize_dtype(jnp.dtype(kind)))
         case {"key": name, "generator": generator}:
-            return jax.random.wrap_key_data(stored[name], impl=generator)
+            return jax.random.wrap_key_data(jnp.asarray(stored[name]), impl=generator)
         case {"record": name, "settings": settings}:
             return _record(name, each(settings))
         case {"piece": name, "settings": settings}:
