@@ -1,6 +1,5 @@
 """A scikit-learn classifier over `fit`, `add_class`, `predict_proba` and `features`."""
 
-from copy import deepcopy
 from numbers import Integral
 from typing import Any, Self
 
@@ -42,8 +41,7 @@ class Classifier(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMi
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
-        # Linen modules note their use in private fields, and parameters must not change.
-        recipe = deepcopy(self.recipe) or jhdbm.recipes.vectors()
+        recipe = self.recipe or jhdbm.recipes.vectors()
         self.model_ = jhdbm.fit(jax.random.key(seed), x, y, recipe, progress=False)
         self.classes_ = np.unique(y)
         return self

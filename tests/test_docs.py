@@ -66,7 +66,7 @@ def check_the_variants(made, folder):
     assert min(map(accuracy, (made.probed, made.primed, made.overlapping))) > 0.6
     assert made.overlapping.tuning["scale"] != 20
     jhdbm.save(folder / "scorer", made.overlapping)
-    with pytest.raises(ValueError, match="Overlap"):
+    with pytest.raises(ValueError, match="recipe="):
         jhdbm.load(folder / "scorer")
     assert accuracy(jhdbm.load(folder / "scorer", made.overlapping.recipe)) == accuracy(
         made.overlapping

@@ -130,6 +130,9 @@ class Recipe:
                 "For a DBM with no HDP on top, use dbm.fit."
             )
 
+    def __deepcopy__(self, memo: dict) -> "Recipe":
+        return self  # It cannot change, and scikit-learn requires a copy to be the very same.
+
     @property
     def updates(self) -> tuple[Update, ...]:
         """The updates of every phase, in order."""

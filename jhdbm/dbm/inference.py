@@ -120,7 +120,7 @@ def _settle(
 @partial(jax.jit, static_argnames="iterations")
 def mean_field(
     params: Params,
-    v: Float[ArrayLike, "*batch visible"],
+    v: Float[ArrayLike, "*#batch visible"],
     *,
     iterations: int = ITERATIONS,
     tolerance: float = TOLERANCE,
