@@ -51,7 +51,7 @@ def cosine(features: Callable[[Any], Any]) -> Scorer:
 
 def episodes(
     seed: int,
-    x: np.ndarray,
+    x: Any,
     labels: Any,
     count: int,
     ways: int,
@@ -75,8 +75,9 @@ def episodes(
     pools = [pool for g in np.unique(groups) if len(pool := np.unique(ids[groups == g])) >= ways]
     if not pools:
         raise ValueError(f"Expected a group with at least {ways} classes, found none. Lower ways.")
-    x, sources = np.asarray(x), None if sources is None else np.asarray(sources)
-    limits.require(limits.ENTRIES, count=count, ways=ways, values=2 * x[0].size)
+    x = x if tables.column_names(x) else np.asarray(x)
+    sources = None if sources is None else np.asarray(sources)
+    limits.require(limits.ENTRIES, count=count, ways=ways, values=2 * np.size(x) // len(x))
     if (fewest := np.bincount(ids)[np.concatenate(pools)].min()) < 2:
         raise ValueError(f"Expected two inputs of each class, got {fewest}. Drop such classes.")
 
@@ -88,7 +89,7 @@ def episodes(
         else:
             two = rng.choice(np.unique(sources[members[0]]), 2, replace=False)
             pairs = np.array([[rows[sources[rows] == s][0] for s in two] for rows in members])
-        return Episode(x[pairs[:, 0]], x[pairs[:, 1]], np.arange(ways))
+        return Episode(tables.take(x, pairs[:, 0]), tables.take(x, pairs[:, 1]), np.arange(ways))
 
     return [task() for _ in range(count)]
 
@@ -198,7 +199,7 @@ def against_the_rest(
     trials = list(np.ndindex(len(shots), len(classes), draws))
     chosen = [rng.choice(np.flatnonzero(ids == c), shots[k], replace=False) for k, c, _ in trials]
     columns = np.repeat(np.arange(len(trials)), [len(rows) for rows in chosen])
-    scores = _scores(scorer, np.asarray(x)[np.concatenate(chosen)], columns, test_x)
+    scores = _scores(scorer, tables.take(x, np.concatenate(chosen)), columns, test_x)
     own = test_ids == np.array([names.index(name) for name in classes])[:, None]
     new = own.any(0)
     areas = [

@@ -31,6 +31,11 @@ def by_name(x: Any, columns: Columns, name: str) -> Any:
     return x[[originals[column] for column in columns]]
 
 
+def take(x: Any, rows: np.ndarray) -> Any:
+    """Some rows of an array or a list, or of a data frame with its names."""
+    return x.iloc[rows] if hasattr(x, "iloc") else np.asarray(x)[rows]
+
+
 def moments(
     rows: np.ndarray,
 ) -> tuple[Float[np.ndarray, " columns"], Float[np.ndarray, " columns"]]:

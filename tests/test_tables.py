@@ -96,6 +96,10 @@ def test_columns_are_matched_by_name(tmp_path):
         jhdbm.score(model, moved[:3], [0, 1, 2], moved),
         jhdbm.score(model, TABLE[:3], [0, 1, 2], frame),
     )
+    tasks = jhdbm.evaluate.episodes(0, moved, LABELS, 3, 3)
+    assert jhdbm.evaluate.one_shot_error(functools.partial(jhdbm.score, model), tasks).mean == 0
+    with pytest.raises(TypeError, match="order of training"):
+        dbm.free_energy(model.params, frame)
     with pytest.raises(ValueError, match=r"lacks \['a'\]"):
         jhdbm.add_class(model, frame.rename(columns={"a": "A"})[:1], 7)
 

@@ -23,7 +23,7 @@ from jhdbm.hdp.predictive import child_base, unseen_class
 
 #: The root's weight in a super-class's own topic, in classes: just enough to fill an empty one.
 _ROOT_SHARE = 0.05
-#: Passes of EM in an episode, most of whose time they take. More tuned no better.
+#: Passes of EM in an episode, most of whose time they take. On motion, 20 tuned no better.
 _TRAINING_PASSES = 6
 
 

@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 import jax
 import numpy as np
 
-from jhdbm import checks, limits
+from jhdbm import checks, limits, tables
 from jhdbm.dbm.params import Params, known_entries
 
 P = ParamSpec("P")
@@ -17,6 +17,11 @@ R = TypeVar("R")
 
 
 def _checked(params: Params, index: int, values: Any, name: str, known: Any = None) -> Any:
+    if tables.column_names(values) is not None:
+        raise TypeError(
+            f"Expected {name} to be an array, got a data frame. A DBM keeps no column names, so "
+            "put them in the order of training and call to_numpy()."
+        )
     unit, array = params.units[index], np.asarray(values)
     if array.size == 0 or array.shape[-1:] != (unit.width,):
         return values  # The evaluator explains shapes.

@@ -41,7 +41,7 @@ class Rescaling(NamedTuple):
 
     def layer(self, visible: Gaussian, wide: bool = False) -> Gaussian:
         """The same layer for mapped rows. Settings that are left to the data stay unset."""
-        return visible.replace(
+        return jax.device_get(visible).replace(
             loc=None if visible.loc is None else self.rows(np.asarray(visible.loc)),
             scale=None if visible.scale is None else np.asarray(visible.scale, float) / self.unit,
             needs_float64=wide,

@@ -9,6 +9,7 @@ import os
 import re
 import uuid
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -85,7 +86,8 @@ def _replace(folder: Path, contents: Contents, rehearsal: bool) -> None:
             draft.replace(folder / NAME)
     finally:
         draft.unlink(missing_ok=True)
-    if os.name == "posix":  # The rename lasts once the folder is flushed too.
+    # The rename lasts once the folder is flushed too. Windows and some mounts cannot do that.
+    with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
