@@ -113,7 +113,7 @@ def _checked_visible(model: Model, name: str, x: np.ndarray) -> Array:
             f"Expected {name} to give rows of shape {model.visible_shape}, as in training, "
             f"got {v.shape[1:]}. Give one input as x[None]."
         )
-    if not model.recipe.front_end.trusted:
+    if not vars(type(model.recipe.front_end)).get("trusted"):
         rows = checks.numbers(v, "the front end's output").reshape(len(v), -1)
         model.params.units[0].check(rows)
     return v

@@ -19,6 +19,7 @@ class FrontEnd:
     """A hashable transform of raw inputs. What it learns in `fit` is stored in the model."""
 
     #: Whether every output suits any visible layer that its training output did, unchecked.
+    #: A subclass does not inherit this, since it may give other outputs.
     trusted = False
 
     def check(self, x: np.ndarray) -> None:
