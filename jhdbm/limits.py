@@ -21,9 +21,9 @@ STEPS = 2**31 - 1
 def require(limit: int, **factors: float) -> None:
     """Refuse sizes whose product is above `limit`."""
     if (total := math.prod(map(int, factors.values()))) > limit:
-        names = list(factors)
         sizes = " x ".join(f"{int(size):,}" for size in factors.values())
+        sizes += f" = {total:,}" if len(factors) > 1 else ""
         raise ValueError(
-            f"Expected {' x '.join(names)} to be at most {limit:,}, got {sizes}"
-            f"{f' = {total:,}' * (len(names) > 1)}. Check for a slip, or make the problem smaller."
+            f"Expected {' x '.join(factors)} to be at most {limit:,}, got {sizes}. "
+            "Check for a slip, or make the problem smaller."
         )

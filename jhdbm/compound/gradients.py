@@ -11,13 +11,12 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
 
 from jhdbm import dbm
 from jhdbm.compound.state import State
-from jhdbm.compound.updates import Diagnostics, Inputs, Update
+from jhdbm.compound.updates import TRAINABLE, Diagnostics, Inputs, Update
 from jhdbm.dbm.optimizers import Optimizer, at_rate
 from jhdbm.loop import all_finite
 
 #: Adam's usual rate for a loss's own parameters, which start near 0 and need to reach about 1.
 _OWN_RATE = 0.01
-_PARTS = "params", "encoder", "tuning"
 
 
 class Descent(NamedTuple):
@@ -122,7 +121,7 @@ def from_loss(
             model has the recipe's, and `own` has Adam.
     """
     names = [trainable] if isinstance(trainable, str) else list(trainable)
-    if not set(names) <= set(_PARTS):
-        raise ValueError(f"Expected the trainable parts to be among {_PARTS}, got {names}.")
+    if not set(names) <= set(TRAINABLE):
+        raise ValueError(f"Expected the trainable parts to be among {TRAINABLE}, got {names}.")
     shares = trainable if isinstance(trainable, Mapping) else dict.fromkeys(names, 1.0)
     return _FromLoss(loss, tuple(pair for pair in shares.items() if pair[1]), init, optimizer)

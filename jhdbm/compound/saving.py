@@ -18,10 +18,6 @@ from jhdbm.compound.state import State
 from jhdbm.storage import Contents, pieces
 
 
-def _is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
 def named(tree: Any) -> dict[str, Any]:
     """The leaves by their paths, such as ``params-weights-0``."""
     leaves = jax.tree.leaves_with_path(tree)
@@ -58,7 +54,7 @@ def filled(template: Any, arrays: Mapping[str, Any]) -> Any:
                 "Use the recipe that the model was made with."
             )
     leaves = (
-        arrays[name] if _is_key(leaf) else jnp.asarray(arrays[name], leaf.dtype)
+        arrays[name] if pieces.is_key(leaf) else jnp.asarray(arrays[name], leaf.dtype)
         for name, leaf in expected.items()
     )
     return jax.tree.unflatten(jax.tree.structure(template), leaves)
@@ -84,7 +80,7 @@ def pack(item: Model | State) -> Contents:
         partly, given = "zeta" in item.tree.concentrations, "eta" not in item.tree.concentrations
         trained = item.trained
     leaves, apart = named(item.replace(fitted=None)), {}  # type: ignore[var-annotated]
-    keys = {name: leaf for name, leaf in leaves.items() if _is_key(leaf)}
+    keys = {name: leaf for name, leaf in leaves.items() if pieces.is_key(leaf)}
     header = {
         "kind": "state" if isinstance(item, State) else "model",
         "recipe": pieces.encode(item.recipe),

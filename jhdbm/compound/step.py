@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from jhdbm import checks, dbm
 from jhdbm.compound.recipe import Recipe
 from jhdbm.compound.state import State
-from jhdbm.compound.updates import Diagnostics, Inputs, Update, merged
+from jhdbm.compound.updates import TRAINABLE, Diagnostics, Inputs, Update, merged
 from jhdbm.frontends.base import compiled
 from jhdbm.keys import fast_key
 from jhdbm.loop import Batch, all_finite
@@ -56,8 +56,8 @@ def _apply(
     new, own, report = update.step(key, state, state.own(update), inputs, rate)
     pairs = zip(state.recipe.owners, state.updates, strict=True)
     new = new.replace(updates=tuple(own if owner == update.owner else old for owner, old in pairs))
-    parts = ("params", "encoder", "tuning")
-    moved = [getattr(new, part) for part in parts if getattr(new, part) is not getattr(state, part)]
+    parts = ((getattr(new, part), getattr(state, part)) for part in TRAINABLE)
+    moved = [after for after, before in parts if after is not before]
     finite = all_finite(moved) & report.get("finite", True)
     return new, {name: jnp.asarray(value, float) for name, value in report.items()} | {
         "finite": finite

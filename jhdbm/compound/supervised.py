@@ -17,17 +17,13 @@ from jhdbm.compound.gradients import from_loss
 from jhdbm.compound.model import Model
 from jhdbm.compound.recipe import Recipe
 from jhdbm.compound.state import State
-from jhdbm.compound.updates import Diagnostics, Inputs, Update
+from jhdbm.compound.updates import Diagnostics, Inputs, Update, masked_mean
 from jhdbm.hdp.conjugate import normalised
 
 #: The deviation of `Classify`'s first logits: enough to tell the classes apart, and no more.
 _FIRST_LOGITS = 0.1
 #: Stands for log 0 where a gradient must stay finite.
 _NEVER = -1e9
-
-
-def _mean(values: Array, mask: Array) -> Float[Array, ""]:
-    return jnp.sum(values, where=mask) / jnp.maximum(mask.sum(), 1)
 
 
 def _total(logits: Float[Array, "rows n"], mask: Bool[Array, "rows n"]) -> Float[Array, "rows 1"]:
@@ -114,7 +110,9 @@ class Classify(Supervised):
     def loss(self, model: Model, own: Array, counts: Array, labels: Array) -> Array:
         evidence = model.recipe.predictor.predictive(model).evidence
         logits = evidence * normalised(counts) @ jax.nn.log_softmax(own).T
-        return _mean(optax.softmax_cross_entropy_with_integer_labels(logits, labels), labels >= 0)
+        return masked_mean(
+            optax.softmax_cross_entropy_with_integer_labels(logits, labels), labels >= 0
+        )
 
 
 @dataclass(frozen=True)
@@ -137,7 +135,7 @@ class Episodes(Supervised):
         pairs, others = same & valid & ~jnp.eye(len(labels), dtype=bool), ~same & valid
         few = scorer.one_shot(model, counts, labels, self.tree)
         if not self.tree:
-            return _mean(jax.nn.softplus(_total(few, others) - few), pairs)
+            return masked_mean(jax.nn.softplus(_total(few, others) - few), pairs)
 
         known, none = scorer.logits(model, model.posteriors, counts), scorer.none(model, counts)
         # Each of the three kinds of answer is as likely beforehand.
@@ -147,7 +145,7 @@ class Episodes(Supervised):
         wrong = jnp.logaddexp(_total(few, others), _total(known, ~right))
         rivals = jnp.logaddexp(wrong, none)
         return (
-            _mean(jax.nn.softplus(rivals - few), pairs)
-            + _mean(jax.nn.softplus(rivals - known), right)
-            + _mean(jax.nn.softplus(wrong - none), valid[:, None])
+            masked_mean(jax.nn.softplus(rivals - few), pairs)
+            + masked_mean(jax.nn.softplus(rivals - known), right)
+            + masked_mean(jax.nn.softplus(wrong - none), valid[:, None])
         )

@@ -13,6 +13,14 @@ if TYPE_CHECKING:
 
 Diagnostics = dict[str, Array]
 
+#: The fields of a state, and of a model, that gradients can train.
+TRAINABLE = "params", "encoder", "tuning"
+
+
+def masked_mean(values: Array, mask: Array) -> Float[Array, ""]:
+    """The average of the values whose mask is true; 0 if none is."""
+    return jnp.sum(values, where=mask) / jnp.maximum(mask.sum(), 1)
+
 
 class Inputs(NamedTuple):
     """A batch as an update sees it.
@@ -31,7 +39,7 @@ class Inputs(NamedTuple):
 
     def mean(self, values: Float[Array, " batch"]) -> Float[Array, ""]:
         """The average over the rows that count."""
-        return jnp.sum(values, where=self.mask) / jnp.maximum(self.mask.sum(), 1)
+        return masked_mean(values, self.mask)
 
 
 class Update:

@@ -32,6 +32,11 @@ def name_of(piece: Any) -> str:
     return getattr(piece, "__qualname__", type(piece).__qualname__)
 
 
+def is_key(array: Any) -> bool:
+    """Whether it holds typed random keys, which NumPy cannot store as they are."""
+    return jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
+
+
 def to_host(array: Any) -> np.ndarray:
     """An array as NumPy can store it. Types that it lacks, such as bfloat16, fit into float32."""
     found = parallel.gathered(array)
@@ -39,7 +44,7 @@ def to_host(array: Any) -> np.ndarray:
 
 
 def _encode_array(value: Any, arrays: Arrays) -> dict:
-    typed = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+    typed = is_key(value)
     arrays[name := f"array-{len(arrays)}"] = to_host(jax.random.key_data(value) if typed else value)
     if typed:
         return {"key": name, "generator": str(jax.random.key_impl(value))}

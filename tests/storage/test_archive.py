@@ -82,10 +82,13 @@ def test_a_failed_save_keeps_the_one_before(tmp_path, monkeypatch, fault):
 
     jhdbm.save(tmp_path, OLD)
     monkeypatch.setattr(os, "fsync", fsync)
-    with pytest.raises(OSError, match=r"No space|read back"):
+    with pytest.raises(OSError, match="No space" if fault == "full disk" else "read back"):
         jhdbm.save(tmp_path, NEW)
     assert holds(tmp_path, OLD)
     assert len(list(tmp_path.iterdir())) == 1
+    monkeypatch.undo()
+    jhdbm.save(tmp_path, NEW)
+    assert holds(tmp_path, NEW)
 
 
 def test_a_process_killed_while_saving_leaves_the_save_before(tmp_path):
