@@ -12,12 +12,12 @@ from benchmarks.splits import Split
 from jhdbm import evaluate
 
 
-def featurised(split: Split, features: Callable) -> Split:
-    """The split with flat features in place of inputs, and at most 16,000 known ones."""
-    known = split.known.thinned(min(16_000, len(split.known.x)) // len(set(split.known.labels)))
+def featurised(split: Split, features: Callable, known: bool = True) -> Split:
+    """The split with flat features in place of inputs, and at most 16,000 `known` ones."""
+    each = min(16_000, len(split.known.x)) // len(set(split.known.labels)) if known else 1
     parts = (
         part._replace(x=np.asarray(features(part.x), np.float32).reshape(len(part.x), -1))
-        for part in (known, split.new, split.test)
+        for part in (split.known.thinned(each), split.new, split.test)
     )
     return Split(split.name, *parts)
 

@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import jax
@@ -53,10 +54,10 @@ def trained(
     return jhdbm.load(folder / "model")
 
 
-def flattened(recipe: jhdbm.Recipe) -> jhdbm.Recipe:
-    """The phases that fit and tune the HDP, with no super-classes."""
-    phases = [phase for phase in recipe.phases if phase.name in ("topics", "tree", "episodes")]
-    return replace(recipe, phases=phases, prior=replace(recipe.prior, max_superclasses=0))
+def refitted(recipe: jhdbm.Recipe, **prior: int) -> jhdbm.Recipe:
+    """The phases that fit the HDP to a fixed reader and tune it, with changes to its prior."""
+    phases = [p for p in recipe.phases if p.name in ("means", "topics", "tree", "episodes")]
+    return replace(recipe, phases=phases, prior=replace(recipe.prior, **prior))
 
 
 Methods = Iterator[tuple[str, list[evaluate.Scorer]]]
@@ -67,33 +68,40 @@ def by_row(split: Split, model: jhdbm.Model) -> list[evaluate.Scorer]:
     return [lambda rows, labels, queries: jhdbm.score(model, x[rows], labels, test[queries])]
 
 
-def default_methods(split: Split, inputs: str, folder: Path) -> Methods:
-    model = trained(folder / "default", split.known, getattr(recipes, inputs)())
-    yield "default", by_row(split, model)
-    flat = trained(folder / "flat", split.known, flattened(model.recipe), start=model)
-    yield "default, flat tree", by_row(split, flat)
-    for name, features in (("top layer", jhdbm.features), ("front end", jhdbm.visible)):
-        fixed = controls.featurised(split, partial(features, model))
-        yield f"cosine, {name}", [controls.cosine(fixed)]
-        yield f"discriminant, {name}", controls.discriminants(fixed)
+def preset_methods(name: str, suffix: str, split: Split, inputs: str, folder: Path) -> Methods:
+    model = trained(folder / name, split.known, getattr(recipes, inputs + suffix)())
+    yield name, by_row(split, model)
+    top = controls.featurised(split, partial(evaluate.centred_words, model), known=False)
+    yield f"{name}: cosine, top layer", [controls.cosine(top)]
+
+
+def control_methods(split: Split, inputs: str, folder: Path) -> Methods:
+    model = jhdbm.load(folder / "default/model")
+    flat = refitted(model.recipe, max_superclasses=0)
+    yield (
+        "default, flat tree",
+        by_row(split, trained(folder / "flat", split.known, flat, start=model)),
+    )
+    top, front = (
+        controls.featurised(split, partial(each, model))
+        for each in (evaluate.centred_words, jhdbm.visible)
+    )
+    yield "discriminant, top layer", controls.discriminants(top)
+    yield "cosine, front end", [controls.cosine(front)]
+    yield "discriminant, front end", controls.discriminants(front)
 
 
 def paper_methods(split: Split, inputs: str, folder: Path) -> Methods:
-    stages = "layer 2", "machine", "tree"
-    tuned = trained(folder / "paper", split.known, recipes.paper(inputs), stages)
-    greedy, machine, untuned = (jhdbm.load(folder / "paper" / name) for name in stages)
-    flat = trained(folder / "paper flat", split.known, flattened(tuned.recipe), start=machine)
-    for name, model in (("Tuned HDP-DBM", tuned), ("HDP-DBM", untuned), ("Flat HDP-DBM", flat)):
-        yield name, by_row(split, model)
-    fixed = controls.featurised(split, partial(jhdbm.visible, machine))
-    for name, layers in (
-        ("DBM features", lambda v: dbm.Infer()(machine.params, v).means),
-        (
-            "DBN features",
-            lambda v: [dbm.stack.lift(dbm.stack.split(greedy.params)[:n], v) for n in (1, 2)],
-        ),
-    ):
-        yield name, [controls.cosine(fixed, lambda v, i=i, f=layers: f(v)[i]) for i in (0, 1)]
+    tuned = trained(folder / "paper", split.known, recipes.paper(inputs), ("machine",))
+    yield "Tuned HDP-DBM", by_row(split, tuned)
+    machine = jhdbm.load(folder / "paper/machine")
+    for name, prior in (("HDP-DBM", {}), ("Flat HDP-DBM", {"max_superclasses": 0})):
+        recipe = refitted(tuned.recipe, **prior)
+        yield name, by_row(split, trained(folder / name, split.known, recipe, start=machine))
+    fixed = controls.featurised(split, partial(jhdbm.visible, machine), known=False)
+    readings = product((dbm.Infer(), dbm.Infer(0)), range(machine.params.depth))
+    layers = [lambda v, f=f, i=i: f(machine.params, v).means[i] for f, i in readings]
+    yield "cosine, the DBM's best layer", [controls.cosine(fixed, layer) for layer in layers]
 
 
 def input_methods(split: Split, inputs: str, folder: Path) -> Methods:
@@ -129,15 +137,6 @@ def competition(split: Split, model: jhdbm.Model) -> dict:
     return {"known accuracy": right[~added].mean(), "added accuracy": right[added].mean(), **tree}
 
 
-def summary(split: Split, inputs: str, folder: Path) -> dict:
-    model = jhdbm.load(folder / "default/model")
-    figures = competition(split, model)
-    if inputs == "natural_images":
-        small = trained(folder / "small", split.known.thinned(20), model.recipe)
-        figures |= {f"{k}, 20 images a class": v for k, v in competition(split, small).items()}
-    return figures
-
-
 def pictures(split: Split, model: jhdbm.Model) -> Figure:
     figure = Figure(figsize=(13, 10), layout="constrained")
     axes = figure.subplot_mosaic("tp;tg")
@@ -166,16 +165,16 @@ def report(runs: list[dict], extras: list[dict], shots: tuple, out: Path) -> Non
         settings = np.concatenate([run[name] for run in runs], -1)
         rankings[name] = Ranking((), shots, *max(settings, key=lambda each: each[0, 0].mean()))
     print(
-        f"\n2 AUROC - 1 at {shots} examples | AUROC at 1 | among new classes | default's lead at 1"
+        f"\n2 AUROC - 1 at {shots} examples | AUROC at 1 | among new | first row's lead at 1"
     )
     for name, ranking in rankings.items():
         ginis = "  ".join(f"{e.mean:.3f} +/- {e.stderr:.3f}" for e in ranking.gini().values())
         new = " ".join(f"{e.mean:.3f}" for e in ranking.gini(among_new=True).values())
         new = new.replace("nan", "-")  # A split with one new class has no others.
-        lead = Estimate.of(2 * (rankings["default"].auroc[0] - ranking.auroc[0]))
+        lead = Estimate.of(2 * (next(iter(rankings.values())).auroc[0] - ranking.auroc[0]))
         lead = f"{lead.mean:.4f} +/- {lead.stderr:.4f}"
-        print(f"{name:<25}{ginis} | {ranking.auroc[0].mean():.3f} | {new} | {lead}")
-    figures = {name: [extra[name] for extra in extras] for name in extras[0]}
+        print(f"{name:<30}{ginis} | {ranking.auroc[0].mean():.3f} | {new} | {lead}")
+    figures = {name: [extra[name] for extra in extras] for name in (extras or [{}])[0]}
     for name, values in figures.items():
         print(f"{name}: {np.mean(values):.3f}, by split {np.round(values, 3)}")
     tables = {
@@ -192,7 +191,13 @@ def report(runs: list[dict], extras: list[dict], shots: tuple, out: Path) -> Non
 
 
 def main() -> None:
-    groups = {"default": default_methods, "paper": paper_methods, "input": input_methods}
+    groups = {
+        "default": partial(preset_methods, "default", ""),
+        "dbm": partial(preset_methods, "dbm", "_dbm"),
+        "controls": control_methods,
+        "paper": paper_methods,
+        "input": input_methods,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", choices=SETS)
     parser.add_argument(
@@ -204,18 +209,19 @@ def main() -> None:
     warnings.simplefilter("ignore", jhdbm.hdp.Full)
     (divide, inputs, shots), runs, extras = SETS[args.data], [], []
     out = args.out / (args.data + "-development" * args.development)
+    only = [name for name in args.only if name != "dbm" or hasattr(recipes, inputs + "_dbm")]
     for split in divide(args.development):
         folder, run = out / split.name, {}
-        for group in args.only:
+        for group in only:
             methods = groups[group](split, inputs, folder)
             run |= cached(folder / f"{group}.json", partial(ranked, split, methods, shots))
         runs.append(run)
         if "default" in args.only:
-            extras.append(cached(folder / "summary.json", partial(summary, split, inputs, folder)))
+            model = jhdbm.load(folder / "default/model")
+            extras.append(cached(folder / "summary.json", partial(competition, split, model)))
             if len(runs) == 1:
-                pictures(split, jhdbm.load(folder / "default/model")).savefig(out / "model.png")
-    if extras:
-        report(runs, extras, shots, out)
+                pictures(split, model).savefig(out / "model.png")
+    report(runs, extras, shots, out)
 
 
 if __name__ == "__main__":

@@ -34,9 +34,12 @@ def calibration(model: jhdbm.Model, tasks: list[datasets.Episode]) -> float:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--development", action="store_true", help=development.__doc__)
+    parser.add_argument("--dbm", action="store_true", help="recipes.characters_dbm()")
     parser.add_argument("--out", type=Path, default=Path("out/omniglot"))
     args, started = parser.parse_args(), time.perf_counter()
     problem = development() if args.development else demo.omniglot()
+    if args.dbm:
+        problem = problem._replace(recipe=recipes.characters_dbm())
     model = demo.run(problem, args.out)
     for title, tasks in problem.tasks.items():
         print(f"Calibration error ({title}): {calibration(model, tasks):.1%}")

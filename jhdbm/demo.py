@@ -52,7 +52,7 @@ def errors(model: jhdbm.Model, problem: Problem) -> dict[str, dict[str, evaluate
     """The one-shot error of the HDP and of the controls, on each set of tasks."""
     scorers: dict[str, evaluate.Scorer] = {
         "HDP-DBM": partial(jhdbm.score, model),
-        "cosine, top layer": evaluate.cosine(partial(jhdbm.features, model)),
+        "cosine, top layer": evaluate.cosine(partial(evaluate.centred_words, model)),
         "cosine, normalised pixels": evaluate.cosine(partial(jhdbm.visible, model)),
         "cosine, raw pixels": evaluate.cosine(np.asarray),
     }

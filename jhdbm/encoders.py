@@ -13,6 +13,7 @@ import optax
 from flax import linen
 from jaxtyping import Array, ArrayLike, Float
 
+from jhdbm import dbm
 from jhdbm._numerics.convolution import correlate, correlate_3x3
 
 #: The deviation of an input's logits. Above it few words are used; below it words say little.
@@ -136,21 +137,5 @@ class ConvNet(linen.Module):
 
 
 def muon(pace: ArrayLike) -> optax.GradientTransformation:
-    """The default optimiser of encoders: Muon for weights and filters, and Adam for the rest.
-
-    The rates are for runs of a few thousand steps. Three Newton-Schulz steps in place of five keep
-    the optimiser a small part of each one.
-    """
-
-    def axes(leaf: Array) -> Any:
-        inputs = tuple(range(leaf.ndim - 1))
-        return optax.contrib.MuonDimensionNumbers(inputs, leaf.ndim - 1) if inputs else None
-
-    return optax.contrib.muon(
-        0.02 * jnp.asarray(pace),
-        ns_steps=3,
-        beta=0.9,
-        weight_decay=0.02,
-        adam_learning_rate=0.005 * jnp.asarray(pace),
-        muon_weight_dimension_numbers=lambda tree: jax.tree.map(axes, tree),
-    )
+    """The default optimiser of encoders: `dbm.muon`, at this multiple of its usual rate."""
+    return dbm.muon(jnp.asarray(pace) / 800)

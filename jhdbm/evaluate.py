@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jhdbm import checks, limits, tables
+from jhdbm.compound import Model, features
 from jhdbm.datasets import Episode
 
 Scorer = Callable[[Any, Any, Any], Any]
@@ -47,6 +48,14 @@ def cosine(features: Callable[[Any], Any]) -> Scorer:
         return unit_rows(features(queries)) @ unit_rows(sums).T
 
     return scorer
+
+
+def centred_words(model: Model, x: Any) -> Float[np.ndarray, "rows words"]:
+    """The top layer in the form that suits `cosine` best: its logs, less the average class's."""
+    logs = np.log(np.asarray(features(model, x)) + 1e-6)
+    known = np.asarray(model.posteriors.mean_words)[: model.trained].mean(0)
+    logs -= np.log(known + 1e-12) / model.recipe.predictor.power
+    return logs - logs.mean(1, keepdims=True)
 
 
 def episodes(

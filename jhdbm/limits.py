@@ -16,6 +16,8 @@ SWEEPS = 10**8
 SIDE = 1024
 #: Steps of one run, which are counted in 32 bits.
 STEPS = 2**31 - 1
+#: Trials of a binomial unit. Beyond this, float32 would spoil its draws.
+TRIALS = 2**18
 
 
 def require(limit: int, **factors: float) -> None:

@@ -10,18 +10,31 @@ import numpy as np
 from jhdbm import dbm, encoders, frontends, hdp
 from jhdbm.augment import Jitter, Turns
 from jhdbm.compound import (
-    BottomUp,
     Classify,
     Conditional,
     Encoded,
     Episodes,
     Greedy,
+    GroupClasses,
     Joint,
     Likelihood,
     Phase,
     Predictor,
+    Recall,
     Recipe,
+    SeedTopics,
+    Settle,
+    Tally,
+    Together,
 )
+from jhdbm.dbm.inference import ITERATIONS, TOLERANCE
+
+#: What a convolution's weights are multiplied by, to make up for the sigmoid's gentle slope.
+_GAIN = 4.0
+#: The mean at which a convolutional DBM's units start.
+_ACTIVITY = 0.15
+#: Its words' draws for each trial of the layer below. With more, feedback blurs what it reads.
+_DRAWS_PER_TRIAL = 6
 
 
 def _scaled(phases: Sequence[Phase], effort: float) -> tuple[Phase, ...]:
@@ -37,11 +50,18 @@ def _greedy(layers: int, epochs: int) -> list[Phase]:
     return [Phase(f"layer {i + 1}", epochs, Greedy(i), min_steps=400) for i in range(layers)]
 
 
-def _topics_then_tree(words: Callable, epochs: int) -> list[Phase]:
+def _topics_then_tree(epochs: int = 6) -> list[Phase]:
+    """With the reader fixed, fit the HDP to its words."""
     return [
-        Phase("topics", epochs, words=words, min_steps=200),
-        Phase("tree", epochs, words=words, min_steps=200, opening=hdp.cluster_classes),
+        Phase("means", 1, Tally()),
+        Phase("topics", epochs, words=Encoded(), min_steps=200, opening=SeedTopics()),
+        Phase("tree", epochs, words=Encoded(), min_steps=200, opening=GroupClasses()),
     ]
+
+
+def _episodes(jitter: Sequence[Callable] = ()) -> Phase:
+    """Tune the predictive's settings, and nothing that reads."""
+    return Phase("episodes", 1, Episodes(tuple(jitter), reader=0.0), min_steps=400)
 
 
 def compound(
@@ -57,6 +77,7 @@ def compound(
     topics: int = 64,
     superclasses: int = 32,
     epochs: int = 10,
+    predictor: Predictor = Predictor(),
     effort: float = 1.0,
 ) -> Recipe:
     """Learn to read words, fit the HDP to them, tune its predictive, and learn to generate.
@@ -70,12 +91,13 @@ def compound(
         words, draws: K and M of the multinomial layer above them.
         topics, superclasses: the HDP's slots. With no super-classes the tree is flat.
         epochs: of the DBM's training given the words.
+        predictor: the scoring rule's first settings.
         effort: scales the length of every phase.
     """
     phases = (
         *reading,
-        *_topics_then_tree(Encoded(), 15),
-        Phase("episodes", 1, Episodes(tuple(jitter), reader=0.0), min_steps=500),
+        *_topics_then_tree(),
+        _episodes(jitter),
         Phase("generation", epochs, Conditional(), rate=0.25, min_steps=600),
     )
     return Recipe(
@@ -84,9 +106,95 @@ def compound(
         (*map(dbm.Bernoulli, hidden), dbm.Multinomial(words, draws)),
         _scaled(phases, effort),
         encoder,
+        predictor=predictor,
         prior=hdp.Prior(topics, superclasses),
         trust=None,  # Every chain starts afresh from a case, so none can fall behind.
     )
+
+
+def convolutional(
+    front_end: frontends.FrontEnd,
+    convolutions: Sequence[dbm.Convolution],
+    reading: Phase,
+    jitter: Sequence[Callable] = (),
+    *,
+    last: dbm.Coupling = dbm.Dense(),
+    feedback: float = 1 / 16,
+    words: int = 256,
+    draws: int = 256,
+    topics: int = 64,
+    superclasses: int = 32,
+    predictor: Predictor = Predictor(100.0, 5.0, 1.0, 0.5),
+    effort: float = 1.0,
+) -> Recipe:
+    """A convolutional DBM that reads by its own mean field, with the HDP on its words.
+
+    Its layers are `dbm.Binomial`, and each has fewer trials than the one below it. That keeps the
+    feedback weak enough for mean field to converge in a few passes.
+
+    Args:
+        front_end: it must give images with values from 0 to 1.
+        convolutions: one for each layer below the words, each on the output of the last.
+        reading: the phase that trains the DBM, by `Settle`.
+        last: how the words meet the last convolution's units.
+        feedback: the trials of a convolution's units, as a share of those of the one below.
+        jitter, words, draws, topics, superclasses, predictor, effort: as for `compound`.
+    """
+    if not 0 < feedback <= 1:
+        raise ValueError(f"Expected feedback above 0 and up to 1, got {feedback}.")
+    depths = reversed(range(len(convolutions)))
+    trials = [max(round(draws / _DRAWS_PER_TRIAL / feedback**depth), 1) for depth in depths]
+    below = 2 * trials[0], *trials
+    gains = *(_GAIN * each.pool**0.7 for each in convolutions), _GAIN / 2
+    links = zip((*convolutions, last), gains, below, strict=True)
+    sizes = (math.prod(each.output) for each in convolutions)
+    return Recipe(
+        front_end,
+        dbm.Levels(below[0]),
+        (*map(dbm.Binomial, sizes, trials), dbm.Multinomial(words, draws)),
+        _scaled([reading, *_topics_then_tree(), _episodes(jitter)], effort),
+        read=dbm.Infer(ITERATIONS, TOLERANCE),
+        predictor=predictor,
+        prior=hdp.Prior(topics, superclasses),
+        optimizer=dbm.muon,
+        trust=None,
+        couplings=tuple(dbm.Scaled(link, gain / count) for link, gain, count in links),
+        activities=(_ACTIVITY,) * len(below),
+        downward=True,
+    )
+
+
+def _three_convolutions(
+    size: int, channels: int, filters: Sequence[int], window: int
+) -> list[dbm.Convolution]:
+    """A strided one, a plain one, and one after pooling. Small images are padded."""
+    pad = int(size < 24)
+    first = dbm.Convolution((size, size, channels), filters[0], window, 2, pad)
+    second = dbm.Convolution(first.output, filters[1], 3, 1, pad)
+    return [first, second, dbm.Convolution(second.output, filters[2], 3, 1, pad, pool=2)]
+
+
+def characters_dbm(size: int = 28, filters: Sequence[int] = (40, 64, 128), **sizes: Any) -> Recipe:
+    """For the inputs of `characters`: one DBM of four hidden layers both reads and draws them.
+
+    `filters` are those of its three convolutions. The other keywords are those of `convolutional`.
+    """
+    task = Episodes((Turns(), Jitter(shear=0.1)), rebuild=0.002, enough=900, tree=False)
+    reading = Phase("reading", 24, Settle(task, contrast=0.002), min_steps=400)
+    layers = _three_convolutions(size, 1, filters, 6)
+    return convolutional(frontends.Glyphs(size), layers, reading, **{"topics": 128, **sizes})
+
+
+def natural_images_dbm(
+    size: int = 32, filters: Sequence[int] = (32, 64, 128), **sizes: Any
+) -> Recipe:
+    """For the inputs of `natural_images`, as `characters_dbm` is for drawings."""
+    jitter = Jitter(shift=0.05, mirror=True)
+    task = Classify((jitter,), rebuild=2e-4, enough=80)
+    reading = Phase("reading", 4, Settle(task, contrast=3e-4, chains=4), min_steps=400)
+    layers = _three_convolutions(size, 3, filters, 4)
+    sizes = {"feedback": 1 / 48, "topics": 96, "predictor": Predictor(150.0, power=0.5), **sizes}
+    return convolutional(frontends.Intensities(size), layers, reading, [jitter], **sizes)
 
 
 def characters(size: int = 28, width: int = 32, **sizes: Any) -> Recipe:
@@ -96,9 +204,10 @@ def characters(size: int = 28, width: int = 32, **sizes: Any) -> Recipe:
     keywords are those of `compound`.
     """
     jitter = Jitter(shear=0.1)
-    episodes = Episodes((Turns(), jitter), rebuild=0.004, enough=500, tree=False)
-    reading = Phase("reading", 24, episodes, min_steps=400)
-    sizes = {"hidden": (500,), "draws": 200, "topics": 128, **sizes}
+    episodes = Episodes((Turns(), jitter), rebuild=0.001, enough=900, tree=False)
+    reading = Phase("reading", 36, episodes, min_steps=400)
+    sizes = {"hidden": (500,), "draws": 200, "topics": 128, "epochs": 5, **sizes}
+    sizes.setdefault("predictor", Predictor(150.0, 20.0, 1.0, 0.4))
     front_end, encoder = frontends.Glyphs(size), encoders.ConvNet(width)
     return compound(front_end, dbm.Bernoulli, encoder, [reading], **sizes)
 
@@ -106,9 +215,10 @@ def characters(size: int = 28, width: int = 32, **sizes: Any) -> Recipe:
 def natural_images(size: int = 32, width: int = 32, **sizes: Any) -> Recipe:
     """For 8-bit RGB photographs ``[n, height, width, 3]``. The keywords are as for `characters`."""
     jitter = Jitter(shift=0.05, mirror=True)
-    reading = Phase("reading", 10, Classify((jitter,), rebuild=1e-4, enough=80), min_steps=400)
+    reading = Phase("reading", 16, Classify((jitter,), rebuild=5e-5, enough=80), min_steps=400)
     front_end, encoder = frontends.Photos(size), encoders.ConvNet(width, pooled=True)
-    sizes = {"hidden": (256,), "epochs": 2, **sizes}
+    sizes = {"hidden": (256,), "topics": 96, "epochs": 1, **sizes}
+    sizes.setdefault("predictor", Predictor(250.0, power=0.3))
     return compound(front_end, dbm.Gaussian, encoder, [reading], [jitter], **sizes)
 
 
@@ -123,13 +233,14 @@ def vectors(**sizes: Any) -> Recipe:
 
     The keywords are those of `compound`.
     """
-    front_end, sizes = frontends.Whiten(within=True, shrinkage=1.0), {"words": 512, **sizes}
-    return compound(front_end, dbm.standard_normal, encoders.Fourier(), **sizes)
+    front_end = frontends.Whiten(within=True, shrinkage=1.0)
+    sizes = {"words": 1024, "draws": 200, "predictor": Predictor(800.0, 0.6, 0.1, 0.15), **sizes}
+    return compound(front_end, dbm.standard_normal, encoders.Fourier(spread=1.5), **sizes)
 
 
 _PAPER_INPUTS: dict[str, tuple[frontends.FrontEnd, Callable[[int], dbm.Unit]]] = {
     "characters": (frontends.Glyphs(), dbm.Bernoulli),
-    "natural_images": (frontends.Patches(), dbm.Gaussian),
+    "natural_images": (frontends.Whitened(frontends.Patches()), dbm.Gaussian),
     "motion": (frontends.Standardise(floor=0.01), dbm.standard_normal),
     "vectors": (frontends.Standardise(), dbm.standard_normal),
     "binary": (frontends.Identity(), dbm.Bernoulli),
@@ -147,10 +258,11 @@ def paper(
     tuned: bool = True,
     effort: float = 1.0,
 ) -> Recipe:
-    """The method of Salakhutdinov, Tenenbaum and Torralba: no encoder, and no episodes.
+    """The method of Salakhutdinov, Tenenbaum and Torralba, in which no label trains the DBM.
 
-    The DBM is pretrained and trained without labels, and the HDP is fitted to its top layer.
-    A class is scored by all M words under the shared topics.
+    The DBM is pretrained and trained on the inputs alone, and the HDP is fitted to the words of one
+    pass upwards. Fine-tuning teaches the DBM the words that it and the HDP draw together. Unlike
+    in the paper, a class has a topic of its own, and episodes tune the predictive's settings.
 
     Args:
         inputs: ``"characters"``, ``"natural_images"``, ``"motion"``, ``"vectors"``, or ``"binary"``
@@ -162,20 +274,25 @@ def paper(
     if inputs not in _PAPER_INPUTS:
         raise ValueError(f"Expected inputs to be one of {list(_PAPER_INPUTS)}, got {inputs!r}.")
     phases = [
-        *_greedy(len(hidden) + 1, 10),
-        Phase("machine", 2, Likelihood(), rate=0.05, min_steps=100),
-        *_topics_then_tree(BottomUp(), 8),
+        *_greedy(len(hidden) + 1, 4),
+        Phase("machine", 1, Likelihood(), rate=0.05, min_steps=100),
+        *_topics_then_tree(4),
     ]
     if tuned:
-        phases.append(Phase("fine-tuning", 6, Conditional(), Joint(), rate=0.1, min_steps=200))
+        tuning = Together(Conditional(steps=1), Recall(share=3.0))
+        phases += [
+            Phase("fine-tuning", 2, tuning, Joint(), rate=0.03, min_steps=400),
+            Phase("means again", 1, Tally(), Encoded(redraw=True)),
+            Phase("tree again", 2, words=Encoded(), min_steps=100, opening=GroupClasses()),
+        ]
     return Recipe(
         *_PAPER_INPUTS[inputs],
         (*map(dbm.Bernoulli, hidden), dbm.Multinomial(words, draws)),
-        _scaled(phases, effort),
-        predictor=Predictor(evidence=draws, novelty=0.0, kinship=0.0),
+        _scaled([*phases, _episodes()], effort),
+        predictor=Predictor(200.0, power=0.3),
         prior=hdp.Prior(topics, superclasses),
         trust=None,
-        siblings=1,
+        siblings=2,
     )
 
 

@@ -8,7 +8,7 @@ import optax
 
 from jhdbm import augment, compound, dbm, encoders, frontends, hdp, storage
 from jhdbm.compound import Model, Recipe, State, format_1, saving
-from jhdbm.dbm import recognition, stack, training
+from jhdbm.dbm import downward, recognition, stack, training
 from jhdbm.hdp import nuts, seating
 from jhdbm.storage import pieces as codec
 
@@ -18,14 +18,18 @@ codec.BUILT_IN |= {
     for prefix, module, names in (
         ("", augment, "Jitter Turns"),
         ("", compound, "Recipe Phase Predictor Together Sweep BottomUp Encoded Joint"),
-        ("", compound, "Greedy Likelihood Conditional Classify Episodes"),
+        ("", compound, "Greedy Likelihood Conditional Classify Episodes Settle Tally"),
+        ("", compound, "GroupClasses Recall SeedTopics"),
         ("", dbm, "Bernoulli Categorical Gaussian Multinomial Spin standard_normal"),
         ("", dbm, "Dense Convolution Infer Contrastive Persistent Tempered"),
+        ("", dbm, "Binomial Levels Pooling Scaled"),
+        ("", frontends, "Intensities Whitened"),
         ("", dbm, "Sparsity Shrinkage Upward adam"),
         ("", encoders, "Average ConvNet Fourier muon"),
         ("", frontends, "Identity Glyphs Photos Patches Standardise Whiten Windows"),
         ("", hdp, "Prior Gamma Gibbs NUTS model cluster_classes"),
-        ("dbm.", dbm, "Params Fit Run Learner"),
+        ("dbm.", dbm, "Params Fit Run Learner muon"),
+        ("dbm.", downward, "Downward"),
         ("dbm.", recognition, "Recognition"),
         ("dbm.", stack, "Doubled"),
         ("dbm.", training, "Pretraining"),

@@ -1,6 +1,6 @@
 """The presets learn, on planted problems. `characters` runs in the notebooks and the demo."""
 
-from functools import partial
+from functools import cache, partial
 
 import jax
 import numpy as np
@@ -43,6 +43,62 @@ def test_vectors_beat_cosine_and_place_a_new_class_in_its_family():
     assert taught.parents[-1] in model.parents[:3]
     drawn = jhdbm.generate(KEY, model, label=5, count=50).mean(0)[4:]
     assert labels[np.argmin(np.linalg.norm(x[:, 4:] - drawn, axis=1))] // 4 == 1
+
+
+@cache
+def subtle():
+    """60 classes that differ a little in each of 48 columns, and a model of 40 of them."""
+    rng, labels = np.random.default_rng(0), np.tile(np.arange(60), 40)
+    x = np.float32(0.5 * rng.normal(size=(60, 48))[labels] + rng.normal(size=(2400, 48)))
+    taught = (labels < 40) & (np.arange(2400) < 1200)
+    recipe = recipes.vectors(words=512, draws=20, topics=12, superclasses=8, effort=0.3)
+    return x, labels, taught, jhdbm.fit(KEY, x[taught], labels[taught], recipe, progress=False)
+
+
+def test_words_lose_nothing_that_cosine_on_the_features_knows():
+    x, labels, taught, model = subtle()
+    cosine, held = evaluate.cosine(partial(jhdbm.visible, model)), (labels < 40) & ~taught
+    tasks = evaluate.episodes(0, x[labels >= 40], labels[labels >= 40], count=100, ways=20)
+    ours, control = (
+        evaluate.one_shot_error(s, tasks) for s in (partial(jhdbm.score, model), cosine)
+    )
+    assert ours.mean < control.mean + 2 * control.stderr
+    chances = (
+        jhdbm.predict_proba(model, x[held], none=0),
+        cosine(x[taught], labels[taught], x[held]),
+    )
+    ours, control = (evaluate.Estimate.of(each.argmax(1) == labels[held]) for each in chances)
+    assert ours.mean > control.mean - 2 * control.stderr
+
+
+def test_a_class_keeps_the_exact_mean_of_its_softened_words():
+    x, labels, taught, model = subtle()
+    words = np.asarray(jhdbm.features(model, x[taught]), float) ** model.recipe.predictor.power
+    words /= words.sum(1, keepdims=True)
+    means = [words[labels[taught] == label].mean(0) for label in range(40)]
+    np.testing.assert_allclose(model.posteriors.mean_words, means, rtol=1e-3)
+
+
+def test_none_of_these_survives_added_classes():
+    x, labels, _, model = subtle()
+
+    def refused(model):
+        return np.mean(jhdbm.predict_proba(model, x[labels >= 50]).argmax(1) == len(model.classes))
+
+    before = refused(model)
+    for label in range(40, 50):
+        model = jhdbm.add_class(model, x[[label]], label)
+    assert refused(model) > 0.6 * before > 0.1
+
+
+def test_complete_fills_a_tables_gaps_with_its_class():
+    x, labels, _, model = subtle()
+    rows, known = x[labels == 7][20:], np.arange(48) < 24
+    errors = [
+        np.mean((jhdbm.complete(KEY, model, rows * known, known, label) - rows) ** 2)
+        for label in (7, 8)
+    ]
+    assert errors[0] < np.mean((rows * ~known) ** 2) < errors[1]
 
 
 def test_the_estimator_works_in_a_pipeline():

@@ -68,14 +68,28 @@ def _upgraded(data: Any) -> Any:
     return data
 
 
+def _phases(saved: list, given: Recipe) -> tuple:
+    """The saved phases. Each that has a piece of the user's own is found in `given` by its name."""
+    by_name, phases = {phase.name: phase for phase in given.phases}, []
+    for phase in saved:
+        try:
+            phases.append(pieces.decode(phase))
+        except pieces.CustomPiece:
+            if (name := phase["settings"]["name"]) not in by_name:
+                return given.phases
+            phases.append(by_name[name])
+    return tuple(phases)
+
+
 def _recipe(data: dict, given: Recipe | None) -> Recipe:
-    """The saved recipe. One that is given may be built on a preset, whose reader has changed."""
+    """The saved recipe. One that is given may be built on a preset, which has changed since."""
     if given is None:
         return pieces.decode(data)
-    for name in ("front_end", "encoder"):
+    found = {"phases": _phases(data["settings"]["phases"]["tuple"], given)}
+    for name in ("front_end", "encoder", "hidden", "prior", "predictor", "siblings"):
         with suppress(pieces.CustomPiece):
-            given = replace(given, **{name: pieces.decode(data["settings"][name])})
-    return given
+            found[name] = pieces.decode(data["settings"][name])
+    return replace(given, **found)
 
 
 def _renamed(tree: Any, arrays: dict, renames: dict[str, str], needed: bool = True) -> Any:

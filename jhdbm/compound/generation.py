@@ -12,7 +12,7 @@ from jhdbm import checks, dbm, hdp, limits
 from jhdbm._numerics import random
 from jhdbm.compound.model import Model, visible
 from jhdbm.compound.posteriors import ClassPosteriors
-from jhdbm.compound.predictive import Predictive
+from jhdbm.compound.predictive import Predictive, soften
 from jhdbm.compound.words import Documents, Encoded, Sweep
 from jhdbm.hdp.conjugate import normalised
 from jhdbm.hdp.fold_in import sampled_topics
@@ -20,10 +20,18 @@ from jhdbm.keys import fast_key
 
 
 def _cooled(model: Model, variety: float) -> Predictive:
-    """The predictive with no tuning, in which a class keeps closer to its examples."""
-    plain = model.recipe.predictor.predictive(model, tuned=False)
-    tree = plain.tree.scaled(alpha1=1 / variety, alpha2=variety)
-    return plain.replace(tree=tree, novelty=plain.novelty / variety)
+    """The predictive on the tree as it was sampled, with a class kept closer to its examples."""
+    tuned = model.recipe.predictor.predictive(model)
+    tree = model.tree.scaled(alpha1=1 / variety, alpha2=variety)
+    return tuned.replace(tree=tree, novelty=tuned.novelty / variety)
+
+
+def class_words(
+    model: Model, one: ClassPosteriors, variety: float = 1.0
+) -> Float[Array, "1 words"]:
+    """A class's predictive distribution over words, as sharp as those that the DBM reads."""
+    predictive = _cooled(model, variety)
+    return soften(predictive.words(one), 1 / predictive.power)
 
 
 @jax.jit
@@ -55,14 +63,30 @@ def _members(
     sweeps: int,
 ) -> Array:
     class_key, theta_key, word_key, gibbs_key = jax.random.split(key, 4)
-    predictive, params = _cooled(model, variety), model.params
+    tree, params = _cooled(model, variety).tree, model.params
     weights = random.dirichlet(class_key, jnp.tile(one.mass * one.weights, (count, 1)))
-    theta = random.dirichlet(theta_key, predictive.tree.concentrations["alpha1"] * weights)
-    chances = predictive.words(one.replace(weights=theta))
+    theta = random.dirichlet(theta_key, tree.concentrations["alpha1"] * weights)
+    # The class's own topics correct its mean words. With none, this is theta times the topics.
+    correction = class_words(model, one, variety) / (one.weights @ tree.topics + random.FLOOR)
+    chances = normalised(theta @ tree.topics * correction)
     words = random.histogram(random.categorical(word_key, chances, model.draws), chances.shape[1])
     start = dbm.descend(params, words)
     layers = dbm.gibbs(gibbs_key, params, start, sweeps, clamp=(-1,), beta=beta)
     return model.restore(params.units[0].mean(params.total_input(layers, 0)))
+
+
+def chosen_class(
+    key: PRNGKeyArray, model: Model, examples: Any, label: Any, variety: float
+) -> ClassPosteriors:
+    """The new class that raw `examples` show, or the known class `label`."""
+    if (examples is None) == (label is None):
+        raise ValueError("Expected either examples of a new class or label= of a known one.")
+    if examples is not None:
+        return _class_of(key, model.anonymous, visible(model, examples, "examples"), variety)
+    if label not in model.classes:
+        raise ValueError(f"Expected a label from model.classes, got {label!r}.")
+    row = [model.classes.index(label)]
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[row], model.posteriors)
 
 
 def generate(
@@ -99,17 +123,8 @@ def generate(
     limits.require(limits.SWEEPS, sweeps=sweeps)
     if not (variety > 0 and beta > 0):
         raise ValueError(f"Expected variety and beta to be above 0, got {variety} and {beta}.")
-    if (examples is None) == (label is None):
-        raise ValueError("Expected either examples of a new class or label= of a known one.")
     example_key, key = jax.random.split(fast_key(key))
-    if examples is not None:
-        one = _class_of(example_key, model.anonymous, visible(model, examples, "examples"), variety)
-    elif label in model.classes:
-        one = jax.tree.map(
-            lambda leaf: np.asarray(leaf)[[model.classes.index(label)]], model.posteriors
-        )
-    else:
-        raise ValueError(f"Expected a label from model.classes, got {label!r}.")
+    one = chosen_class(example_key, model, examples, label, variety)
     return _members(key, model.anonymous, one, variety, beta, count, sweeps)
 
 

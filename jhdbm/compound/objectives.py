@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import optax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jhdbm import dbm
+from jhdbm.compound.gradients import from_loss
+from jhdbm.compound.model import Model
 from jhdbm.compound.state import State
-from jhdbm.compound.updates import Diagnostics, Inputs, Update
+from jhdbm.compound.updates import Diagnostics, Inputs, Update, masked_mean
 from jhdbm.dbm.negative import given_top
 from jhdbm.dbm.penalties import Penalty
 
@@ -154,3 +156,36 @@ class Conditional(Update):
             top=counts,
         )
         return state.replace(params=params), learner.opt_state, report
+
+
+@dataclass(frozen=True)
+class Recall(Update):
+    """Make the words that the HDP holds for an input likelier when the DBM reads it.
+
+    `Conditional` trains only the way down from the words. Alone, it leaves what the DBM reads as it
+    was, or worse. With `Joint` the words lean towards the class's topics, and this learns that.
+
+    Attributes:
+        share: its multiple of the learning rate.
+    """
+
+    share: float = 1.0
+
+    uses = frozenset({"penalty", "optimizer"})
+    needs_words = True
+
+    def _update(self, state: State) -> Update:
+        def loss(key: PRNGKeyArray, model: Model, own: None, inputs: Inputs) -> Array:
+            counts, params = state.word_counts(inputs.index), model.params
+            x = model.recipe.read(params, inputs.v, None).inputs[-1]
+            return masked_mean(-params.units[-1].log_prob(counts, x), inputs.mask & counts.any(-1))
+
+        return from_loss(loss, {"params": self.share})
+
+    def init(self, key: PRNGKeyArray, state: State) -> PyTree:
+        return self._update(state).init(key, state)
+
+    def step(
+        self, key: PRNGKeyArray, state: State, own: PyTree, inputs: Inputs, rate: Array
+    ) -> tuple[State, PyTree, Diagnostics]:
+        return self._update(state).step(key, state, own, inputs, rate)

@@ -3,10 +3,9 @@
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from jhdbm import hdp
-from jhdbm.hdp.conjugate import normalised
 
 
 class ClassPosteriors(struct.PyTreeNode):
@@ -15,7 +14,7 @@ class ClassPosteriors(struct.PyTreeNode):
     Attributes:
         weights, mass: each one's topic weights are about Dir(mass x weights).
         parent_probs: the probability of each super-class slot.
-        mean_words: the mean of its examples' distributions over words.
+        mean_words: the mean of its examples' distributions over words, as the scorer softens them.
         examples: their number.
     """
 
@@ -28,10 +27,10 @@ class ClassPosteriors(struct.PyTreeNode):
 
 @jax.jit
 def training_classes(
-    tree: hdp.Summary, words: Int[Array, "classes words"]
+    tree: hdp.Summary, means: Float[Array, "classes words"]
 ) -> tuple[ClassPosteriors, Float[Array, "slots words"]]:
-    """From each class's total word counts: the classes, and their mean words summed by parent."""
-    nodes = jax.tree.map(lambda leaf: leaf[: len(words)], tree.levels["classes"])
-    parents, means = jax.nn.one_hot(nodes.parents, len(tree.parent_level.mass)), normalised(words)
+    """From each class's mean words: the classes, and those words summed by parent."""
+    nodes = jax.tree.map(lambda leaf: leaf[: len(means)], tree.levels["classes"])
+    parents = jax.nn.one_hot(nodes.parents, len(tree.parent_level.mass))
     examples = jnp.maximum(nodes.children, 1).astype(float)
     return ClassPosteriors(nodes.weights, nodes.mass, parents, means, examples), parents.T @ means

@@ -7,6 +7,9 @@ Take a class with topic weights :math:`\pi_c`, and k examples whose mean words a
 
 The last two terms are topics of the super-class's and the class's own, for what the shared topics
 do not explain. The paper has the first term alone.
+
+The HDP needs words that are sharp enough to say something when sampled, but in a sharp distribution
+a few words drown the rest. So each term, and each query, can first be softened by a power below 1.
 """
 
 import jax
@@ -27,13 +30,19 @@ _ROOT_SHARE = 0.05
 _TRAINING_PASSES = 6
 
 
+def soften(words: Float[ArrayLike, "*batch words"], power: float) -> Float[Array, "*batch words"]:
+    """Word counts or probabilities raised to a power, as distributions."""
+    words = normalised(jnp.asarray(words))
+    return words if power == 1 else jax.nn.softmax(power * jnp.log(words + FLOOR))
+
+
 class Predictive(struct.PyTreeNode):
     """The tree, and the weights of the formula above.
 
     Attributes:
         tree: the HDP's posterior means.
         superclass_words: for each super-class slot, the sum of its training classes' mean words.
-        evidence, novelty, kinship: as in `Predictor`.
+        evidence, novelty, kinship, power: as in `Predictor`.
         parent_evidence: `evidence` for the choice of a new class's super-class.
         own_topics: whether that choice goes by super-classes' own topics, or by the shared ones.
     """
@@ -45,19 +54,26 @@ class Predictive(struct.PyTreeNode):
     kinship: ArrayLike
     parent_evidence: ArrayLike
     own_topics: bool = struct.field(pytree_node=False)
+    power: float = struct.field(pytree_node=False, default=1.0)
+
+    def shared(self, weights: Float[Array, "*batch topics"]) -> Float[Array, "*batch words"]:
+        """The softened words of these mixtures of the shared topics."""
+        return soften(weights @ self.tree.topics, self.power)
 
     @property
     def root(self) -> Float[Array, " words"]:
         """The distribution of a word whose class is unknown."""
-        return self.tree.levels["root"].weights[0] @ self.tree.topics
+        if self.power != 1:  # The softened mean of the topics is not the mean of softened words.
+            return normalised(self.superclass_words.sum(0))
+        return self.shared(self.tree.levels["root"].weights[0])
 
     def _own_topic(self, superclass_words: Array) -> Array:
         return normalised(superclass_words + _ROOT_SHARE * self.root)
 
     def _log_words(self, superclass_words: Array, weights: Array) -> Array:
         """The log distribution of words by which super-classes compete for a new class."""
-        shared = weights @ self.tree.topics
-        return jnp.log((self._own_topic(superclass_words) if self.own_topics else shared) + FLOOR)
+        words = self._own_topic(superclass_words) if self.own_topics else self.shared(weights)
+        return jnp.log(words + FLOOR)
 
     def _tables(self, counts: Array, passes: int = EM_PASSES) -> Array:
         return expected_tables(expected_topics(self.tree, counts, passes), self.tree.base)
@@ -72,7 +88,7 @@ class Predictive(struct.PyTreeNode):
         """`count` new classes from their examples' word counts. Ids out of range are padding."""
         words, tables = (
             jax.ops.segment_sum(each, ids, count)
-            for each in (normalised(counts), self._tables(counts))
+            for each in (soften(counts, self.power), self._tables(counts))
         )
         parents = jax.nn.softmax(self._parent_logits(words))
         posterior = parents @ unseen_class(self.tree).bases + tables
@@ -91,7 +107,7 @@ class Predictive(struct.PyTreeNode):
         That changes one super-class for each row. The second result is the change that follows in
         the class's expected super-class topic.
         """
-        tree, words, prior = self.tree, normalised(counts), unseen_class(self.tree)
+        tree, words, prior = self.tree, soften(counts, self.power), unseen_class(self.tree)
         theirs, rest = known.parent_probs[labels], tree.parents_without(labels)
         before = theirs @ self.superclass_words
         after = jnp.maximum(before - known.mean_words[labels], 0)
@@ -114,7 +130,7 @@ class Predictive(struct.PyTreeNode):
         """The distribution of each class's next word. `change` adds to its super-class topic."""
         superclass = classes.parent_probs @ self._own_topic(self.superclass_words) + change
         return normalised(
-            classes.weights @ self.tree.topics
+            self.shared(classes.weights)
             + self.kinship * jnp.maximum(superclass, 0)
             + self.novelty * classes.examples[:, None] * classes.mean_words
         )
@@ -124,4 +140,4 @@ class Predictive(struct.PyTreeNode):
     ) -> Float[Array, "queries classes"]:
         """How much likelier each query is under each distribution of words than under the root."""
         slopes = jnp.log(words + FLOOR) - jnp.log(self.root + FLOOR)
-        return self.evidence * normalised(counts) @ slopes.T
+        return self.evidence * soften(counts, self.power) @ slopes.T

@@ -32,7 +32,8 @@ class Phase:
         words: a word sampler, whose `Sweep` comes before the objective.
         rate: this phase's multiple of the learning rate. It falls over the second half.
         min_steps: small data gets more epochs, until the phase has this many steps.
-        opening: ``(key, chain, prior) -> chain``, applied to the HDP at the phase's first step.
+        opening: ``(key, chain, prior) -> chain`` or an `Opening`, applied to the HDP at the
+            phase's first step.
     """
 
     name: str
@@ -85,6 +86,8 @@ class Recipe:
         batch_size: rows in each of `fit`'s steps, and the number of persistent chains.
         siblings: `fit`'s batches hold rows of one class this many at a time, for `Episodes`.
         couplings: how each layer meets the next, such as by `dbm.Convolution`. Dense by default.
+        activities: the mean at which each hidden layer's units start; see `dbm.init`.
+        downward: whether `dbm.descend` has weights of its own, for `Settle` to train.
     """
 
     front_end: FrontEnd
@@ -109,12 +112,14 @@ class Recipe:
     batch_size: int = 100
     siblings: int = 4
     couplings: tuple[dbm.Coupling, ...] | None = None
+    activities: tuple[float, ...] | None = None
+    downward: bool = False
 
     def __post_init__(self) -> None:
         checks.at_least(
             1, batch_size=self.batch_size, siblings=self.siblings, phases=len(self.phases)
         )
-        for name in ("hidden", "phases", "couplings"):
+        for name in ("hidden", "phases", "couplings", "activities"):
             if (pieces := getattr(self, name)) is not None:
                 object.__setattr__(self, name, tuple(pieces))
         try:

@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
 
 from jhdbm._numerics.random import FLOOR
 from jhdbm.compound.posteriors import ClassPosteriors
-from jhdbm.compound.predictive import Predictive
+from jhdbm.compound.predictive import Predictive, soften
 from jhdbm.hdp.conjugate import normalised
 
 if TYPE_CHECKING:
@@ -27,11 +27,15 @@ Counts = Float[Array, "rows words"]
 class Scorer:
     """A hashable scoring rule. A new one defines `logits`; the rest has defaults.
 
-    Its parameters are ``model.tuning``, and `Episodes` trains them. `evidence`, `novelty` and
-    `kinship` are those of `Predictor`, by which new classes are placed in the tree and drawn from.
+    Its parameters are ``model.tuning``, and `Episodes` trains them. Its four settings are those of
+    `Predictor`, by which new classes are placed in the tree and drawn from.
     """
 
-    evidence, novelty, kinship = 10.0, 1.0, 1.0
+    evidence, novelty, kinship, power = 10.0, 1.0, 1.0, 1.0
+
+    def soften(self, counts: Counts) -> Counts:
+        """Word counts as the distributions that classes keep and that queries are scored by."""
+        return soften(counts, self.power)
 
     def init(self, key: PRNGKeyArray, topics: int, words: int) -> PyTree:
         """The parameters' first values."""
@@ -64,7 +68,8 @@ class Scorer:
     def predictive(self, model: "Model", tuned: bool = True) -> Predictive:
         """The HDP's predictive; if `tuned`, with whatever `model.tuning` says about it."""
         weights = self.evidence, self.novelty, self.kinship, self.evidence
-        return Predictive(model.tree, model.superclass_words, *weights, self.kinship > 0)
+        settings = *weights, self.kinship > 0, self.power
+        return Predictive(model.tree, model.superclass_words, *settings)
 
 
 class Tuning(NamedTuple):
@@ -101,16 +106,22 @@ class Predictor(Scorer):
         evidence: how many independent words an input counts as. Its M words say much less than M.
         novelty: the weight of a class's own topic for each example, nu.
         kinship: the weight of its super-class's own topic, kappa.
+        power: words are raised to it before they are compared; it is not tuned. Halving it calls
+            for four times the evidence.
     """
 
     evidence: float = 10.0
     novelty: float = 1.0
     kinship: float = 1.0
+    power: float = 1.0
 
     def __post_init__(self) -> None:
         weights = self.evidence, self.novelty, self.kinship
-        if not (self.evidence > 0 and all(0 <= value < math.inf for value in weights)):
-            raise ValueError(f"Expected evidence above 0 and weights of 0 or more, got {self}.")
+        valid = all(0 <= value < math.inf for value in (*weights, self.power))
+        if not (valid and self.evidence > 0 and self.power > 0):
+            raise ValueError(
+                f"Expected evidence and power above 0 and weights of 0 or more, got {self}."
+            )
 
     def init(self, key: PRNGKeyArray, topics: int, words: int) -> Tuning:
         return Tuning._make([*jnp.zeros(len(Tuning._fields) - 1), jnp.zeros((topics, words))])
@@ -140,7 +151,7 @@ class Predictor(Scorer):
         return ratios + model.tuning.shot_bias / classes.examples
 
     def none(self, model: "Model", counts: Counts) -> Array:
-        predictive, q = self.predictive(model), normalised(counts)
+        predictive, q = self.predictive(model), self.soften(counts)
         logs = jnp.log(q + FLOOR) - jnp.log(predictive.root + FLOOR)
         own = predictive.evidence * jnp.sum(q * logs, 1, keepdims=True)
         return model.tuning.closeness * own + model.tuning.none
@@ -148,7 +159,7 @@ class Predictor(Scorer):
     def one_shot(self, model: "Model", counts: Counts, labels: Array, tree: bool) -> Array:
         if type(self).logits is not Predictor.logits:
             return super().one_shot(model, counts, labels, tree)
-        predictive, q = self.predictive(model), normalised(counts)
+        predictive, q = self.predictive(model), self.soften(counts)
         if not tree:  # Every word is equally likely beforehand.
             logs = jnp.log(normalised(predictive.novelty * q + 1 / q.shape[1]))
             return predictive.evidence * q @ logs.T

@@ -20,6 +20,8 @@ from jhdbm.compound.posteriors import ClassPosteriors
 _REACH = 3.0
 #: The nats that it loses for each such distance further, which soon outweigh any words.
 _REMOTE = 1000.0
+#: The default weight of "none of these" against all the classes together.
+_NONE = 0.1
 
 
 @partial(jax.jit, static_argnames="count")
@@ -121,7 +123,7 @@ def add_class(model: Model, examples: Any, name: Any) -> Model:
 
 
 def predict_proba(
-    model: Model | Sequence[Model], queries: Any, *, none: float = 1.0, added: float = 2.0
+    model: Model | Sequence[Model], queries: Any, *, none: float | None = None, added: float = 2.0
 ) -> Float[Array, "queries classes_and_none"]:
     """The probability of each of ``model.classes``, known and added, and last of "none of these".
 
@@ -130,16 +132,18 @@ def predict_proba(
     Args:
         model: a trained model; or several posterior samples to average.
         queries: raw inputs.
-        none: the prior weight of "none of these".
+        none: the prior weight of "none of these". By default it is a tenth of all the classes'
+            weights and at least 1, so that added classes do not crowd it out.
         added: that of each added class. It is above 1 because the reader was trained on the other
             classes, which makes them seem likelier than they are.
     """
     if not isinstance(model, Model):
         each = [predict_proba(one, queries, none=none, added=added) for one in _samples(model)]
         return jax.device_put(np.mean(each, 0))
-    if not (0 <= none < np.inf and 0 <= added < np.inf):
+    if not (0 <= (none or 0) < np.inf and 0 <= added < np.inf):
         raise ValueError(f"Expected prior weights of 0 or more, got none={none}, added={added}.")
-    prior = np.append(np.where(np.arange(len(model.classes)) < model.trained, 1.0, added), none)
+    prior = np.where(np.arange(len(model.classes)) < model.trained, 1.0, added)
+    prior = np.append(prior, max(_NONE * prior.sum(), 1) if none is None else none)
     logits = _logits(model, model.posteriors, model.radii)
     with np.errstate(divide="ignore"):
         log_prior = np.log(prior)

@@ -34,7 +34,10 @@ def fresh(
     if start is None:
         rows = v.reshape(len(v), -1)
         units = [recipe.visible(rows.shape[1]), *recipe.hidden]
-        params = dbm.init(next(keys), units, rows, couplings=recipe.couplings)
+        options = {"couplings": recipe.couplings, "activities": recipe.activities}
+        params = dbm.init(next(keys), units, rows, **options)
+        if recipe.downward:
+            params = dbm.with_downward(jax.random.fold_in(key, 0), params)
         if recipe.recognition is not None:
             network = recipe.recognition(tuple(unit.width for unit in recipe.hidden))
             params = dbm.with_recognition(next(keys), params, network)
@@ -87,7 +90,8 @@ def labelled_corpus(
 
 
 def _require_same_layers(start: Model, recipe: Recipe) -> None:
-    for name in ("front_end", "visible", "hidden", "couplings", "encoder", "recognition"):
+    layers = "front_end", "visible", "hidden", "couplings", "encoder", "recognition", "downward"
+    for name in layers:
         if (old := getattr(start.recipe, name)) != (new := getattr(recipe, name)):
             raise ValueError(
                 f"Expected the recipe's {name} to be that of the model to start from, {old}, got "

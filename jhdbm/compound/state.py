@@ -13,6 +13,7 @@ from jhdbm._numerics import random
 from jhdbm.compound.model import Model
 from jhdbm.compound.posteriors import training_classes
 from jhdbm.compound.recipe import Recipe
+from jhdbm.compound.tally import Tally
 from jhdbm.compound.updates import Update
 
 
@@ -61,10 +62,20 @@ class State(struct.PyTreeNode):
         return phase_at(self.step, self.recipe.boundaries(self.rows))
 
     @property
+    def mean_words(self) -> Float[Array, "classes words"]:
+        """Each class's softened words: those that `Tally` found, or else the sampled ones."""
+        scorer = self.recipe.predictor  # Softening would make much of a word that was never drawn.
+        sampled = scorer.soften(self.class_words + 0.5 * (scorer.power != 1))
+        if Tally() not in self.recipe.owners or not self.updates:
+            return sampled
+        words, rows = self.own(Tally()).kept
+        return jnp.where(rows > 0, words / jnp.maximum(rows, 1), sampled)
+
+    @property
     def model(self) -> Model:
         """The model as trained so far."""
         tree = hdp.summarise(self.chain, self.recipe.prior)
-        posteriors, superclass_words = training_classes(tree, self.class_words)
+        posteriors, superclass_words = training_classes(tree, self.mean_words)
         shared = (
             "fitted",
             "params",

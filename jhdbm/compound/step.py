@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jhdbm import checks, dbm
+from jhdbm.compound.openings import Opening
 from jhdbm.compound.recipe import Recipe
 from jhdbm.compound.state import State
 from jhdbm.compound.updates import TRAINABLE, Diagnostics, Inputs, Update, merged
@@ -130,7 +131,8 @@ def advance(
 def open_phase(key: PRNGKeyArray, state: State, opening: Callable) -> State:
     """Apply a phase's `opening` to the HDP."""
     recipe, key = state.recipe, jax.random.fold_in(jax.random.fold_in(fast_key(key), state.step), 0)
-    chain = opening(key, state.chain, prior=recipe.prior)
+    whole = isinstance(opening, Opening)
+    chain = opening(key, state) if whole else opening(key, state.chain, prior=recipe.prior)
     return state.replace(chain=recipe.kernel.adopt(chain, recipe.prior))
 
 

@@ -18,7 +18,7 @@ from jhdbm.compound.model import Model
 from jhdbm.compound.recipe import Recipe
 from jhdbm.compound.state import State
 from jhdbm.compound.updates import Diagnostics, Inputs, Update, masked_mean
-from jhdbm.hdp.conjugate import normalised
+from jhdbm.dbm.sampling import visible_input
 
 #: The deviation of `Classify`'s first logits: enough to tell the classes apart, and no more.
 _FIRST_LOGITS = 0.1
@@ -30,11 +30,23 @@ def _total(logits: Float[Array, "rows n"], mask: Bool[Array, "rows n"]) -> Float
     return jax.nn.logsumexp(jnp.where(mask, logits, _NEVER), 1, keepdims=True)
 
 
-def _reconstruction_loss(key: PRNGKeyArray, params: dbm.Params, counts: Array, v: Array) -> Array:
-    """Minus log P(v) one pass below these expected counts, given about the noise of sampling."""
-    noise = jnp.sqrt(jax.lax.stop_gradient(counts)) * jax.random.normal(key, counts.shape)
-    unit, x = params.units[0], params.total_input(dbm.descend(params, counts + noise), 0)
-    return -unit.log_prob(v.reshape(len(v), -1), x)
+def noisy(key: PRNGKeyArray, counts: Float[Array, "rows words"]) -> Float[Array, "rows words"]:
+    """Expected counts with about the noise of sampling, and still differentiable."""
+    return counts + jnp.sqrt(jax.lax.stop_gradient(counts)) * jax.random.normal(key, counts.shape)
+
+
+def reconstruction_loss(params: dbm.Params, counts: Array, v: Array) -> Float[Array, " rows"]:
+    """Minus log P(v) one pass below these counts, for each of a visible unit's trials."""
+    unit = params.units[0]
+    return -unit.log_prob(v.reshape(len(v), -1), visible_input(params, counts)) / unit.peak
+
+
+def _left_out(model: Model, counts: Array, labels: Array) -> Float[Array, " rows"]:
+    """Each row's logit under its training class, with its own words taken out of that class's."""
+    scorer, theirs = model.recipe.predictor, jax.tree.map(lambda a: a[labels], model.posteriors)
+    share = 1 / jnp.maximum(theirs.examples, 2)[:, None]
+    words = jnp.maximum(theirs.mean_words - share * scorer.soften(counts), 0) / (1 - share)
+    return jnp.diagonal(scorer.logits(model, theirs.replace(mean_words=words), counts))
 
 
 @dataclass(frozen=True)
@@ -68,18 +80,27 @@ class Supervised(Update):
         """The cost of a batch's expected word counts. A label of -1 marks a row to ignore."""
         raise NotImplementedError
 
-    def _batch_loss(self, key: PRNGKeyArray, model: Model, own: PyTree, inputs: Inputs) -> Any:
-        (noise_key, key), labels = jax.random.split(key), inputs.labels
+    def augmented(self, key: PRNGKeyArray, model: Model, inputs: Inputs) -> Array:
+        """The batch in the front end's shape, after `augment`."""
         v = inputs.v.reshape(-1, *model.visible_shape)
         for index, change in enumerate(self.augment):
-            v = change(jax.random.fold_in(key, index), v, labels)
+            v = change(jax.random.fold_in(key, index), v, inputs.labels)
+        return v
+
+    def rebuild_weight(self, model: Model) -> float:
+        """`rebuild`, raised if the model has fewer than `enough` classes."""
+        return self.rebuild * max(self.enough / model.trained, 1)
+
+    def _batch_loss(self, key: PRNGKeyArray, model: Model, own: PyTree, inputs: Inputs) -> Any:
+        (noise_key, key), labels = jax.random.split(key), inputs.labels
+        v = self.augmented(key, model, inputs)
         counts = model.read(v)
         loss = self.loss(model, own, counts, labels)
         if not self.rebuild:
             return loss
-        rebuilt = inputs.mean(_reconstruction_loss(noise_key, model.params, counts, v))
-        weight = self.rebuild * max(self.enough / model.trained, 1)
-        return loss + weight * rebuilt, {"labels": loss, "reconstruction": rebuilt}
+        rebuilt = inputs.mean(reconstruction_loss(model.params, noisy(noise_key, counts), v))
+        total = loss + self.rebuild_weight(model) * rebuilt
+        return total, {"labels": loss, "reconstruction": rebuilt}
 
     def _update(self, recipe: Recipe) -> Update:
         shares = {"tuning": 1.0, "params": self.reader}
@@ -108,8 +129,9 @@ class Classify(Supervised):
         return _FIRST_LOGITS * jax.random.normal(key, model.posteriors.mean_words.shape)
 
     def loss(self, model: Model, own: Array, counts: Array, labels: Array) -> Array:
-        evidence = model.recipe.predictor.predictive(model).evidence
-        logits = evidence * normalised(counts) @ jax.nn.log_softmax(own).T
+        scorer = model.recipe.predictor
+        log_words = jax.nn.log_softmax(scorer.power * own)
+        logits = scorer.predictive(model).evidence * scorer.soften(counts) @ log_words.T
         return masked_mean(
             optax.softmax_cross_entropy_with_integer_labels(logits, labels), labels >= 0
         )
@@ -140,9 +162,13 @@ class Episodes(Supervised):
         known, none = scorer.logits(model, model.posteriors, counts), scorer.none(model, counts)
         # Each of the three kinds of answer is as likely beforehand.
         few -= jnp.log(others.sum(1, keepdims=True) + 1)
-        known -= jnp.log(known.shape[1])
         right = labels[:, None] == jnp.arange(known.shape[1])
-        wrong = jnp.logaddexp(_total(few, others), _total(known, ~right))
+        known = jnp.where(right, _left_out(model, counts, labels)[:, None], known)
+        known -= jnp.log(known.shape[1])
+        right &= model.posteriors.examples > 1
+        wrong = jnp.logaddexp(
+            _total(few, others), _total(known, labels[:, None] != jnp.arange(known.shape[1]))
+        )
         rivals = jnp.logaddexp(wrong, none)
         return (
             masked_mean(jax.nn.softplus(rivals - few), pairs)

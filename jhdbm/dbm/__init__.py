@@ -2,7 +2,9 @@
 
 from jhdbm.dbm import stack
 from jhdbm.dbm.annealing import Partition, Reverse, ais, reverse_ais
-from jhdbm.dbm.couplings import Convolution, Coupling, Dense
+from jhdbm.dbm.clamping import clamp_top
+from jhdbm.dbm.couplings import Convolution, Coupling, Dense, Pooling, Scaled
+from jhdbm.dbm.downward import with_downward
 from jhdbm.dbm.energies import energy
 from jhdbm.dbm.exact import exact_log_partition
 from jhdbm.dbm.fitting import Fit, fit
@@ -26,7 +28,7 @@ from jhdbm.dbm.metrics import (
     unit_health,
 )
 from jhdbm.dbm.negative import Cases, Contrastive, Persistent, Tempered, equilibrium_cases
-from jhdbm.dbm.optimizers import adam, centred, max_norm, scale_by_draws, weight_decay
+from jhdbm.dbm.optimizers import adam, centred, max_norm, muon, scale_by_draws, weight_decay
 from jhdbm.dbm.params import Params, from_arrays, init, to_arrays
 from jhdbm.dbm.penalties import Shrinkage, Sparsity
 from jhdbm.dbm.recognition import Upward, with_recognition
@@ -34,8 +36,10 @@ from jhdbm.dbm.sampling import descend, gibbs, observe, start_chains
 from jhdbm.dbm.training import Run, pretrain
 from jhdbm.dbm.units import (
     Bernoulli,
+    Binomial,
     Categorical,
     Gaussian,
+    Levels,
     Multinomial,
     Spin,
     Unit,
@@ -44,6 +48,7 @@ from jhdbm.dbm.units import (
 
 __all__ = [
     "Bernoulli",
+    "Binomial",
     "Cases",
     "Categorical",
     "Contrastive",
@@ -56,14 +61,17 @@ __all__ = [
     "Infer",
     "Info",
     "Learner",
+    "Levels",
     "MeanField",
     "Method",
     "Multinomial",
     "Params",
     "Partition",
     "Persistent",
+    "Pooling",
     "Reverse",
     "Run",
+    "Scaled",
     "Shrinkage",
     "Sparsity",
     "Spin",
@@ -73,6 +81,7 @@ __all__ = [
     "adam",
     "ais",
     "centred",
+    "clamp_top",
     "default_rate",
     "descend",
     "energy",
@@ -88,6 +97,7 @@ __all__ = [
     "log_prob_bound",
     "max_norm",
     "mean_field",
+    "muon",
     "observe",
     "pretrain",
     "pseudo_likelihood",
@@ -102,5 +112,6 @@ __all__ = [
     "unit_health",
     "update",
     "weight_decay",
+    "with_downward",
     "with_recognition",
 ]

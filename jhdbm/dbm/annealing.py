@@ -15,6 +15,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from jhdbm import checks
 from jhdbm._numerics.precision import full_precision
 from jhdbm.dbm.boundary import evaluator
+from jhdbm.dbm.clamping import clamp_top
 from jhdbm.dbm.inference import free_energy, mean_field
 from jhdbm.dbm.params import Layers, Params
 from jhdbm.dbm.units import Layer, dot
@@ -111,6 +112,7 @@ def ais(
     *,
     chains: int = 100,
     temperatures: int = 10_000,
+    top: Float[ArrayLike, "*batch top"] | None = None,
 ) -> Partition:
     """Estimate log Z. Its errors tend to be downwards, which flatters the model's likelihood.
 
@@ -120,8 +122,18 @@ def ais(
         data: training rows to match the base model to. Without them it has the model's biases.
         chains: the number of independent runs.
         temperatures: the number of evenly spaced models on the path, both ends included.
+        top: states to clamp the top layer to. Each gets the log Z of its own conditional DBM.
     """
     checks.at_least(2, chains=chains, temperatures=temperatures)
+    if top is not None:
+        top = params.as_layer(params.depth, top)
+
+        def given(key: PRNGKeyArray, top: Array) -> Partition:
+            return ais(key, clamp_top(params, top), data, chains=chains, temperatures=temperatures)
+
+        rows = top.reshape(-1, top.shape[-1])
+        found = jax.lax.map(lambda each: given(*each), (jax.random.split(key, len(rows)), rows))
+        return jax.tree.map(lambda leaf: leaf.reshape(top.shape[:-1] + leaf.shape[1:]), found)
     start_key, key = jax.random.split(fast_key(key))
     base, base_log_z = _base(params, data)
     start = _draw(start_key, params, base, (chains,))

@@ -45,7 +45,9 @@ class Dense(Coupling):
 
 @dataclass(frozen=True)
 class Convolution(Coupling):
-    """Square filters slid over the lower layer, without padding.
+    """Square filters slid over the lower layer, which has `pad` rows of zeros around it.
+
+    With `pool`, the filters meet the averages of that layer's blocks of `pool` by `pool` units.
 
     Both layers are ``[height, width, channels]`` images, flattened. The weights are
     ``[window, window, channels, filters]``; biases stay one for each unit.
@@ -58,10 +60,15 @@ class Convolution(Coupling):
     filters: int
     window: int
     stride: int = 1
+    pad: int = 0
+    pool: int = 1
 
     def __post_init__(self) -> None:
-        checks.at_least(1, filters=self.filters, window=self.window, stride=self.stride)
-        if len(self.image) != 3 or min(self.image[:2]) < self.window:
+        checks.at_least(
+            1, filters=self.filters, window=self.window, stride=self.stride, pool=self.pool
+        )
+        checks.at_least(0, pad=self.pad)
+        if len(self.image) != 3 or min(self.image[:2]) // self.pool + 2 * self.pad < self.window:
             raise ValueError(
                 f"Expected image=(height, width, channels), with room for a window of "
                 f"{self.window}, got {self.image}."
@@ -70,7 +77,8 @@ class Convolution(Coupling):
     @property
     def output(self) -> tuple[int, int, int]:
         """The upper layer as an image."""
-        height, width = ((side - self.window) // self.stride + 1 for side in self.image[:2])
+        spans = (side // self.pool + 2 * self.pad - self.window for side in self.image[:2])
+        height, width = (span // self.stride + 1 for span in spans)
         return height, width, self.filters
 
     def shape(self, below: int, above: int) -> tuple[int, ...]:
@@ -83,5 +91,39 @@ class Convolution(Coupling):
         return self.window, self.window, self.image[2], self.filters
 
     def up(self, weight: Array, below: Array) -> Array:
-        maps = convolution.correlate(below.reshape(-1, *self.image), weight, self.stride)
+        maps = below.reshape(-1, *self.image)
+        if (n := self.pool) > 1:  # Rows and columns that fill no block are left out.
+            height, width = (side // n for side in self.image[:2])
+            blocks = maps[:, : n * height, : n * width].reshape(len(maps), height, n, width, n, -1)
+            maps = blocks.mean((2, 4))
+        maps = convolution.correlate(maps, weight, self.stride, self.pad)
         return maps.reshape(*below.shape[:-1], math.prod(self.output))
+
+
+@dataclass(frozen=True)
+class Pooling(Coupling):
+    """Each unit above meets the average, over `positions`, of every channel below."""
+
+    positions: int
+
+    def shape(self, below: int, above: int) -> tuple[int, ...]:
+        if below % self.positions:
+            raise ValueError(f"Expected a layer of {self.positions} positions, got {below} units.")
+        return below // self.positions, above
+
+    def up(self, weight: Array, below: Array) -> Array:
+        return below.reshape(*below.shape[:-1], self.positions, len(weight)).mean(-2) @ weight
+
+
+@dataclass(frozen=True)
+class Scaled(Coupling):
+    """Another coupling times `gain`, so that one learning rate suits every layer's weights."""
+
+    inner: Coupling
+    gain: float
+
+    def shape(self, below: int, above: int) -> tuple[int, ...]:
+        return self.inner.shape(below, above)
+
+    def up(self, weight: Array, below: Array) -> Array:
+        return self.inner.up(self.gain * weight, below)

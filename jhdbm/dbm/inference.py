@@ -67,6 +67,26 @@ def _first_guess(params: Params, layers: Layers, free: Collection[int]) -> tuple
     return params.as_layers(means), tuple(inputs)
 
 
+def relax(
+    params: Params, layers: Sequence[Layer], passes: ArrayLike, order: Sequence[int]
+) -> Layers:
+    """Set the layers in `order` to their means, `passes` times, with no test of convergence.
+
+    A traced number of passes has no reverse gradient.
+    """
+    total_input = params.inputs_given(layers, order)
+
+    def sweep(_: object, state: Layers) -> Layers:
+        layers = list(state)
+        for index in order:
+            layers[index] = params.units[index].mean(total_input(layers, index))
+        return tuple(layers)
+
+    return jax.lax.fori_loop(
+        0, passes, sweep, tuple(layers), unroll=isinstance(passes, int) or None
+    )
+
+
 def _settle(
     iterations: int,
     params: Params,

@@ -13,10 +13,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jhdbm import checks, limits
+from jhdbm.dbm.clamping import Clamped
 from jhdbm.dbm.energies import joint_energy
 from jhdbm.dbm.params import Layers, Params
 from jhdbm.dbm.sampling import gibbs, layer_indices
-from jhdbm.dbm.units import Unit, dot
 
 
 class Cases(NamedTuple):
@@ -131,21 +131,6 @@ class Tempered:
         return chains, equilibrium_cases(params, tuple(layer[0] for layer in ladder))
 
 
-class _Clamped(Unit):
-    """A layer whose every draw is `states`, repeated for as many replicas as are asked for."""
-
-    states: Float[Array, "rows size"]  # type: ignore[misc]  # `size` has no default.
-
-    def mean(self, x: Array) -> Array:
-        return jnp.tile(self.states, (x.size // self.states.size, 1)).reshape(x.shape)
-
-    def sample(self, key: PRNGKeyArray, x: Array) -> Array:
-        return self.mean(x)
-
-    def log_normalizer(self, x: Array) -> Array:
-        return dot(x, self.mean(x))
-
-
 @dataclass(frozen=True)
 class _GivenTop:
     negative: Negative
@@ -154,7 +139,8 @@ class _GivenTop:
         self, key: PRNGKeyArray, params: Params, chains: Layers, data: Cases
     ) -> tuple[Layers, Cases]:
         (start_key, key), top = jax.random.split(key), data.layers[-1]
-        params = params.replace(units=(*params.units[:-1], _Clamped(top.shape[-1], top)))
+        clamped = Clamped(top.shape[-1], params.units[-1], top)
+        params = params.replace(units=(*params.units[:-1], clamped))
         replicas = getattr(self.negative, "replicas", 1)
         start = tuple(jnp.tile(layer, (replicas, 1)) for layer in data.layers)
         start = gibbs(start_key, params, start, clamp=range(0, len(start), 2))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -64,6 +64,27 @@ def adam(rate: ArrayLike, b1: float = 0.0) -> optax.GradientTransformation:
         return optax.chain(optax.adam(rate, b1, 0.99, 1e-6), scale_by_draws())
     plain = optax.rmsprop(rate, decay=0.99, eps=1e-6, eps_in_sqrt=False, bias_correction=True)
     return optax.chain(plain, scale_by_draws())
+
+
+def muon(rate: ArrayLike) -> optax.GradientTransformation:
+    """Muon (Jordan et al., 2024) for weights and filters, and Adam for the rest.
+
+    It learns to read much sooner than `adam`. Their rates are 16 and 4 times `rate`, which suits
+    runs of a few thousand steps. Three Newton-Schulz steps in place of five keep it cheap.
+    """
+
+    def axes(leaf: Array) -> Any:
+        inputs = tuple(range(leaf.ndim - 1))
+        return optax.contrib.MuonDimensionNumbers(inputs, leaf.ndim - 1) if inputs else None
+
+    return optax.contrib.muon(
+        16 * jnp.asarray(rate),
+        ns_steps=3,
+        beta=0.9,
+        weight_decay=0.02,
+        adam_learning_rate=4 * jnp.asarray(rate),
+        muon_weight_dimension_numbers=lambda tree: jax.tree.map(axes, tree),
+    )
 
 
 def at_rate(

@@ -23,8 +23,9 @@ _FIRST_GAIN = 0.3
 class Params(struct.PyTreeNode):
     """A DBM in uncentred form. Layer 0 is visible, and ``weights[l]`` joins layers l and l + 1.
 
-    `offsets` and `recognition` do not enter the energy. Offsets are each layer's mean under the
-    data: training centres on them, and mean field starts from them, as corrected by `recognition`.
+    The last three fields do not enter the energy. Offsets are each layer's mean under the data:
+    training centres on them, and mean field starts from them, as corrected by `recognition`.
+    `downward` is a learned pass for `descend`.
     """
 
     units: tuple[Unit, ...]
@@ -33,6 +34,7 @@ class Params(struct.PyTreeNode):
     couplings: tuple[Coupling, ...] = static()
     offsets: Layers | None = None
     recognition: Callable[[Layer], Layers] | None = None
+    downward: Callable[["Params", Layer], Layer] | None = None
 
     @property
     def depth(self) -> int:

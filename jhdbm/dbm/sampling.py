@@ -6,10 +6,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import ArrayLike, Bool, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, PyTree
 
 from jhdbm import checks
 from jhdbm.dbm.boundary import evaluator
+from jhdbm.dbm.inference import relax
 from jhdbm.dbm.params import Layers, Params, known_entries
 from jhdbm.keys import fast_key
 
@@ -98,14 +99,27 @@ def start_chains(key: PRNGKeyArray, params: Params, count: int) -> Layers:
 def descend(params: Params, top: Float[ArrayLike, "*batch top"]) -> Layers:
     """One pass of means from a top state down to the visible layer: a start for clamped chains.
 
-    A middle layer has not heard from below yet, so what it hears from above counts twice.
+    A middle layer has not heard from below yet, so what it hears from above counts twice. A model
+    made by `with_downward` guesses the visible layer with weights of its own, and reads the rest.
     """
     layers = [*params.resting[:-1], params.as_layer(params.depth, top)]
+    if params.downward is not None:
+        layers[0] = params.units[0].mean(params.downward(params, layers[-1]))
+        return relax(params, params.as_layers(layers), 1, range(1, params.depth))
     for index in reversed(range(params.depth)):
         x = params.total_input(layers, index)
         x = 2 * x - params.total_input(params.resting, index) if index else x
         layers[index] = params.units[index].mean(x)
     return tuple(layers)
+
+
+def visible_input(
+    params: Params, top: Float[Array, "*batch top"]
+) -> Float[Array, "*batch visible"]:
+    """The input that gives the visible layer of `descend`."""
+    if params.downward is not None:
+        return params.downward(params, top)
+    return params.total_input(descend(params, top), 0)
 
 
 @evaluator

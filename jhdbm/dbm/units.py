@@ -7,6 +7,7 @@ Given the total input :math:`x` from its bias and neighbours, a layer's state :m
 
 import itertools
 import math
+from dataclasses import dataclass
 from typing import Any, Self
 
 import jax
@@ -181,6 +182,57 @@ class Bernoulli(_Sites):
         valid = values.min() >= -_SLACK and values.max() <= 1 + _SLACK
         remedy = "Rescale them (divide 8-bit pixels by 255), or use Gaussian or Spin units."
         self._require(valid, values, "values from 0 to 1", remedy)
+
+
+class Binomial(Bernoulli):
+    """Each unit is `trials` Bernoulli ones that share weights. Its state is the share that are on.
+
+    The mean is a sigmoid whatever `trials` is, but the neighbours hear all of them. So a layer with
+    many trials outweighs a neighbour with few, and its samples are less noisy (Teh and Hinton,
+    2001). Z sums over the separate trials.
+    """
+
+    trials: int = static()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.at_least(1, trials=self.trials)
+        limits.require(limits.TRIALS, trials=self.trials)
+
+    def log_normalizer(self, x: Layer) -> PerRow:
+        return self.trials * super().log_normalizer(x)
+
+    def sample(self, key: PRNGKeyArray, x: Layer) -> Layer:
+        return jax.random.binomial(key, self.trials, self.mean(x), dtype=x.dtype) / self.trials
+
+    def signal(self, state: Layer) -> Layer:
+        return self.trials * state
+
+    @property
+    def peak(self) -> float:
+        return self.trials
+
+    @property
+    def state_count(self) -> int:
+        return (self.trials + 1) ** self.size
+
+    def state(self, index: Array) -> tuple[Array, Array]:
+        on = jnp.stack(jnp.unravel_index(index, (self.trials + 1,) * self.size), -1).astype(float)
+        ways = math.lgamma(self.trials + 1) - gammaln(on + 1) - gammaln(self.trials - on + 1)
+        return on / self.trials, ways.sum(-1)
+
+    def site_states(self) -> Array:
+        return Unit.site_states(self)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Makes a `Binomial` visible layer from its width, for pixels from 0 to 1."""
+
+    trials: int
+
+    def __call__(self, size: int) -> Binomial:
+        return Binomial(size, self.trials)
 
 
 class Spin(_Sites):

@@ -2,17 +2,19 @@
 
 from jhdbm.frontends.base import FrontEnd, Identity, Network
 from jhdbm.frontends.glyphs import Glyphs
-from jhdbm.frontends.linear import Standardise, Whiten, Windows
-from jhdbm.frontends.photos import Patches, Photos
+from jhdbm.frontends.linear import Standardise, Whiten, Whitened, Windows
+from jhdbm.frontends.photos import Intensities, Patches, Photos
 
 __all__ = [
     "FrontEnd",
     "Glyphs",
     "Identity",
+    "Intensities",
     "Network",
     "Patches",
     "Photos",
     "Standardise",
     "Whiten",
+    "Whitened",
     "Windows",
 ]

@@ -44,6 +44,15 @@ class FrontEnd:
         """Generated rows in the terms of raw inputs, as far as the transform can be undone."""
         return v
 
+    def restore_like(self, fitted: PyTree, v: Array, x: Array) -> Float[Array, "rows ..."]:
+        """`restore`, in the size and place of the raw rows `x`. `jhdbm.complete` uses it."""
+        return self.restore(fitted, v)
+
+    def filler(self, fitted: PyTree, x: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """What unknown entries hold at first: by default, the mean of each row's known ones."""
+        axes = tuple(range(1, x.ndim))
+        return x.sum(axes, keepdims=True) / np.maximum(known.sum(axes, keepdims=True), 1)
+
 
 @partial(jax.jit, static_argnames="front_end")
 @full_precision

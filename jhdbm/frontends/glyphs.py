@@ -15,6 +15,15 @@ from jhdbm.frontends.base import FrontEnd
 _ROWS = 1024
 
 
+def _gaussian(distance: Array, deviation: Array) -> Array:
+    return jnp.exp(-((distance / deviation) ** 2) / 2)
+
+
+def _solid(glyph: Array) -> Float[Array, ""]:
+    """The level that counts as solid ink: a little more than a typical point on a stroke has."""
+    return jnp.maximum(jnp.sum(glyph**2) / jnp.maximum(glyph.sum(), 1e-12), 1e-12) / 0.8
+
+
 @dataclass(frozen=True)
 class Glyphs(FrontEnd):
     """Drawings of any size, centred and scaled by the moments of their ink.
@@ -59,9 +68,35 @@ class Glyphs(FrontEnd):
         return super().transform(fitted, x)
 
     def __call__(self, fitted: PyTree, x: Array) -> Array:
-        return jax.vmap(self._normalise)(x.astype(float))
+        def normalise(image: Array) -> Array:
+            rows, columns = (_gaussian(d, pen) for d, _, pen in self._frame(image))
+            glyph = rows @ image @ columns.T
+            return jnp.minimum(glyph / _solid(glyph), 1)
 
-    def _normalise(self, image: Float[Array, "height width"]) -> Float[Array, "size size"]:
+        return jax.vmap(normalise)(x.astype(float))
+
+    def restore_like(self, fitted: PyTree, v: Array, x: Array) -> Array:
+        def place(glyph: Array, image: Array) -> Array:
+            frame = self._frame(image)
+            rows, columns = (_gaussian(distance, pen) for distance, _, pen in frame)
+            # Strokes come back as wide as the pen made them, and with the ink that they had.
+            ink = _solid(rows @ image @ columns.T) / (rows.sum(1).max() * columns.sum(1).max())
+            rows, columns = (jax.nn.relu(1 - abs(distance) / pixel) for distance, pixel, _ in frame)
+            return jnp.minimum(ink * rows.T @ glyph @ columns, image.max())
+
+        return jax.vmap(place)(v, x.astype(float))
+
+    def filler(self, fitted: PyTree, x: np.ndarray, known: np.ndarray) -> np.ndarray:
+        self.check(x)
+        if len(rows := scans.unclean(x)):
+            raise ValueError(
+                f"Expected ink above 0 on paper of exactly 0, got a scan in row {rows[0]}. Lift it "
+                "off its paper first, with jhdbm.frontends.scans.ink."
+            )
+        return super().filler(fitted, x, known)
+
+    def _frame(self, image: Float[Array, "height width"]) -> list[tuple[Array, Array, Array]]:
+        """For each axis: from each old pixel to each new one, a new one's side, and the pen's."""
         offsets, deviations = [], []
         for profile in (image.sum(1), image.sum(0)):
             share, position = profile / jnp.maximum(profile.sum(), 1e-12), jnp.arange(len(profile))
@@ -69,19 +104,13 @@ class Glyphs(FrontEnd):
             deviations.append(jnp.sqrt(jnp.sum(share * offsets[-1] ** 2) + 1 / 12))
         overall = jnp.hypot(*deviations) / np.sqrt(2)
 
-        def resampler(offset: Array, deviation: Array) -> Float[Array, "size side"]:
+        def axis(offset: Array, deviation: Array) -> tuple[Array, Array, Array]:
             # Lines and dots would otherwise be stretched across the whole result.
             deviation = jnp.maximum(deviation, overall / 2)
             pixel = (
                 deviation**self.stretch * overall ** (1 - self.stretch) / (self.spread * self.size)
             )
             target = (jnp.arange(self.size) - (self.size - 1) / 2) * pixel
-            return jnp.exp(
-                -(((target[:, None] - offset) / jnp.maximum(self.blur * pixel, 0.5)) ** 2) / 2
-            )
+            return target[:, None] - offset, pixel, jnp.maximum(self.blur * pixel, 0.5)
 
-        rows, columns = map(resampler, offsets, deviations)
-        glyph = rows @ image @ columns.T
-        # Scale the ink so that a typical point on a stroke is nearly solid.
-        typical = jnp.sum(glyph**2) / jnp.maximum(glyph.sum(), 1e-12)
-        return jnp.minimum(0.8 * glyph / jnp.maximum(typical, 1e-12), 1)
+        return list(map(axis, offsets, deviations))

@@ -1,12 +1,14 @@
 """Front ends that rescale the last axis: the columns of a table, or the channels of a sequence."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from jhdbm import tables
+from jhdbm._numerics.shapes import in_chunks
 from jhdbm.frontends.base import FrontEnd, Labels
 
 #: Whitening takes the cube of this in time.
@@ -96,6 +98,10 @@ class Standardise(FrontEnd):
     def restore(self, fitted: PyTree, v: Array) -> Array:
         return v * jnp.where(jnp.isinf(fitted["scale"]), 0, fitted["scale"]) + fitted["mean"]
 
+    def filler(self, fitted: PyTree, x: np.ndarray, known: np.ndarray) -> np.ndarray:
+        _require_channels(x, fitted["mean"])
+        return np.asarray(fitted["mean"])
+
 
 @dataclass(frozen=True)
 class Whiten(Standardise):
@@ -158,3 +164,28 @@ class Windows(Whiten):
                 "with datasets.windows, and give one window as x[None]."
             )
         super().check(x)
+
+
+@dataclass(frozen=True)
+class Whitened(FrontEnd):
+    """Another front end's output, flattened and then whitened without labels.
+
+    Attributes:
+        inner: that front end. It must do all its work in `__call__`.
+        shrinkage: as for `Whiten`. At 10 only the strongest few directions are evened out.
+    """
+
+    inner: FrontEnd
+    shrinkage: float = 10.0
+
+    def check(self, x: np.ndarray) -> None:
+        self.inner.check(x)
+
+    def fit(self, key: PRNGKeyArray, x: np.ndarray, labels: Labels) -> PyTree:
+        inner, some = self.inner.fit(key, x, labels), x[:: -(-len(x) // MAX_WHITENED)]
+        rows = in_chunks(partial(self.inner.transform, inner), some).reshape(len(some), -1)
+        (whiten := Whiten(shrinkage=self.shrinkage)).check(rows)
+        return {"inner": inner, "whitening": whiten.fit(key, rows, np.full(len(rows), -1))}
+
+    def __call__(self, fitted: PyTree, x: Array) -> Array:
+        return Whiten()(fitted["whitening"], self.inner(fitted["inner"], x).reshape(len(x), -1))

@@ -54,6 +54,23 @@ class Photos(FrontEnd):
     def restore(self, fitted: PyTree, v: Array) -> Array:
         return jnp.clip(v * _CONTRAST + _MID_GREY, 0, 255)
 
+    def restore_like(self, fitted: PyTree, v: Array, x: Array) -> Array:
+        pixels = v.shape[1:] == (self.size, self.size, 3)  # A subclass may give features.
+        return jax.image.resize(self.restore(fitted, v), x.shape, "linear") if pixels else v
+
+
+@dataclass(frozen=True)
+class Intensities(Photos):
+    """`Photos` from 0 to 1, for a visible layer of `dbm.Levels`."""
+
+    trusted = True
+
+    def __call__(self, fitted: PyTree, x: Array) -> Array:
+        return jnp.clip(super().restore(fitted, super().__call__(fitted, x)) / 255, 0, 1)
+
+    def restore(self, fitted: PyTree, v: Array) -> Array:
+        return 255 * v
+
 
 @dataclass(frozen=True)
 class Patches(Photos):

@@ -37,11 +37,15 @@ def _k_means(
     return groups, explained.sum()
 
 
-def cluster_classes(key: PRNGKeyArray, state: State, prior: Prior) -> State:
+def cluster_classes(
+    key: PRNGKeyArray, state: State, prior: Prior, words: Float[Array, "known words"] | None = None
+) -> State:
     """Regroup the classes by k-means on their words, for the sampler to go on from.
 
     It makes twice the root of the number of classes as groups, and leaves a quarter of the slots
-    free. Given super-classes, and a flat tree, stay as they are.
+    free. Given super-classes, and a flat tree, stay as they are. `words` are the labelled classes'
+    distributions over words, where they are known better than the topics give them. They bear
+    a third more groups.
     """
     classes = levels(state.corpus, prior)[-2]
     if classes.link != "parents" or classes.given is not None:
@@ -49,10 +53,14 @@ def cluster_classes(key: PRNGKeyArray, state: State, prior: Prior) -> State:
     tree, slots = summarise(state, prior), prior.max_superclasses
     weights = tree.levels["classes"].weights
     points = jnp.sqrt(weights @ tree.topics)
+    if words is not None:  # Classes with no labelled member lie at the centre.
+        spare = jnp.tile(words.mean(0), (classes.size - len(words), 1))
+        points = jnp.sqrt(jnp.vstack([words, spare]))
     # By direction from the average class, or all the classes near it would form one large group.
     points -= points.mean(0)
     points /= jnp.maximum(jnp.linalg.norm(points, axis=1, keepdims=True), 1e-12)
-    count = max(min(round(2 * math.sqrt(classes.size)), classes.size // 2, 3 * slots // 4), 1)
+    wanted = round((2 if words is None else 2.6) * math.sqrt(classes.size))
+    count = max(min(wanted, classes.size // 2, 3 * slots // 4), 1)
     groups, explained = jax.lax.map(
         lambda key: _k_means(key, points, count), jax.random.split(key, _RESTARTS)
     )

@@ -1,13 +1,14 @@
 """Pictures and curves. Each function draws on the Matplotlib axes it is given, and returns them."""
 
 from jhdbm.plot.curves import few_shot, history, roc
-from jhdbm.plot.pictures import filters, generated, samples, tiles, topics, tree
+from jhdbm.plot.pictures import filters, generated, layers, samples, tiles, topics, tree
 
 __all__ = [
     "few_shot",
     "filters",
     "generated",
     "history",
+    "layers",
     "roc",
     "samples",
     "tiles",

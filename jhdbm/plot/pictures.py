@@ -9,14 +9,17 @@ import math
 import textwrap
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
 from jhdbm import checks, dbm
 from jhdbm.compound import Model, render
+from jhdbm.compound.predictive import soften
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import FigureBase
 
 
 def _as_images(rows: Any) -> np.ndarray:
@@ -61,14 +64,48 @@ def samples(ax: Axes, images: Float[ArrayLike, "n ..."], side: int = 8, **style:
     return tiles(ax, np.concatenate([images, blanks]).reshape(-1, side, *images.shape[1:]), **style)
 
 
-def filters(ax: Axes, model: Model | dbm.Params, side: int = 8) -> Axes:
-    """The weights of the first hidden units. On grey inputs, red is positive and blue negative."""
-    weights = np.asarray((model.params if isinstance(model, Model) else model).weights[0])
-    dense = isinstance(model, Model) and weights.ndim == 2
-    shape = model.visible_shape if dense else weights.shape[:-1]  # type: ignore[union-attr]
-    weights = weights.reshape(-1, weights.shape[-1]).T
-    images = _as_images((weights / np.abs(weights).max(1, keepdims=True)).reshape(-1, *shape))
+def _projected(params: dbm.Params, layer: int, count: int) -> Float[np.ndarray, "units visible"]:
+    """Some of a layer's units, each sent down through the weights alone.
+
+    A convolution's filters are taken at the middle of its map.
+    """
+    width, filters = params.units[layer].width, params.weights[layer - 1].shape[-1]
+    side = math.isqrt(width // filters)
+    middle = (side // 2 * (side + 1) if side**2 * filters == width else 0) * filters
+    above = jax.nn.one_hot(middle + np.arange(min(count, filters)), width)
+    for link in reversed(range(layer)):
+        above = params.couplings[link].down(params.weights[link], above, params.units[link].width)
+        above /= abs(above).max(1, keepdims=True) + 1e-30
+    return np.asarray(above)
+
+
+def filters(ax: Axes, model: Model | dbm.Params, side: int = 8, layer: int = 1) -> Axes:
+    """What the first units of a hidden layer respond to, cut to the part that they see.
+
+    Above the first layer it is the product of the weights below (Lee et al., 2009), which leaves
+    out the units' thresholds. On grey inputs, red is positive and blue negative.
+    """
+    params = model.params if isinstance(model, Model) else model
+    if not 1 <= layer <= params.depth:
+        raise ValueError(f"Expected a layer from 1 to {params.depth}, got {layer}.")
+    coupling = getattr(params.couplings[0], "inner", params.couplings[0])
+    shape = getattr(coupling, "image", getattr(model, "visible_shape", (-1,)))
+    fields = _projected(params, layer, side**2)
+    fields = fields.reshape(len(fields), *shape)
+    if isinstance(coupling, dbm.Convolution):
+        seen = fields.any((0, 3))
+        fields = fields[:, seen.any(1)][:, :, seen.any(0)]
+    images = _as_images(fields[..., 0] if fields.shape[3:] == (1,) else fields)
     return samples(ax, (images + 1) / 2 if images.ndim == 4 else images, side)
+
+
+def layers(figure: FigureBase, model: Model | dbm.Params, side: int = 6) -> list[Axes]:
+    """`filters` of every hidden layer, side by side."""
+    params = model.params if isinstance(model, Model) else model
+    axes = list(figure.subplots(1, params.depth, squeeze=False)[0])
+    for layer, ax in enumerate(axes, 1):
+        filters(ax, model, side, layer).set_title(f"Layer {layer}")
+    return axes
 
 
 def topics(ax: Axes, model: Model, side: int = 8) -> Axes:
@@ -88,7 +125,8 @@ def tree(
     """
     _, parents, sizes = np.unique(model.parents, return_inverse=True, return_counts=True)
     branches, columns = np.argsort(-sizes, stable=True)[:side], min(7, sizes.max())
-    pictures = _as_images(render(model, model.posteriors.mean_words))
+    power = model.recipe.predictor.power
+    pictures = _as_images(render(model, soften(model.posteriors.mean_words, 1 / power)))
     if x is not None:
         given, ids = checks.class_ids(labels, len(x))
         if missing := [name for name in model.classes if name not in given]:

@@ -114,3 +114,23 @@ def test_evaluators_ask_for_full_precision():
         products = [line for line in lines if "dot_general" in line]
         assert products
         assert all("HIGHEST" in line for line in products)
+
+
+@pytest.mark.parametrize("layout", ["rbm", "deep", "gaussian"])
+def test_the_conditional_dbm_has_the_enumerated_log_z_for_each_top_state(layout):
+    oracle = Oracle(layout)
+    top = np.unique(oracle.layers[-1], axis=0)[:3]
+    held = (oracle.layers[-1] == top[:, None]).all(2)
+    # The oracle lists each order of a multinomial's draws, and the clamped model has just one.
+    orders = held.sum(1) // held.sum(1).min() if layout == "deep" else 1
+    truth = logsumexp(np.where(held, -oracle.energy(), -np.inf), 1) - np.log(orders)
+    truth += oracle.log_volume
+    found = dbm.ais(KEY, oracle.params, oracle.draw(50)[0], temperatures=500, top=top)
+    assert np.all(np.abs(found.log_z - truth) < z_limit(3) * found.stderr + 1e-4)
+    assert found.stderr.max() < 0.05
+    given = dbm.clamp_top(oracle.params, top[1])
+    assert_allclose(dbm.exact_log_partition(given), truth[1], rtol=1e-4, atol=1e-4)
+    if layout == "rbm":
+        assert_allclose(
+            logsumexp(dbm.log_prob_bound(given, oracle.visible, truth[1])), 0, atol=1e-5
+        )

@@ -11,8 +11,10 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 from jhdbm import Bernoulli, Categorical, Gaussian, Multinomial, Spin
+from jhdbm.dbm import Binomial
 
 DISCRETE = [Bernoulli(4), Spin(4), Categorical(2, 2), Multinomial(4, 3), Multinomial(4, 0)]
+DISCRETE += [Binomial(4, 3)]
 INPUTS = arrays(np.float32, (4,), elements=st.floats(-100, 100, width=32))
 
 
@@ -35,7 +37,9 @@ def test_the_mean_is_the_normalisers_slope_and_samples_are_states(unit, x, seed)
 @given(x=INPUTS)
 def test_the_normaliser_sums_the_listed_states(unit, x):
     states, log_counts = unit.state(jnp.arange(unit.state_count))
-    assert_allclose(unit.log_normalizer(x), logsumexp(states @ x + log_counts), 1e-5, 1e-3)
+    assert_allclose(
+        unit.log_normalizer(x), logsumexp(unit.signal(states) @ x + log_counts), 1e-5, 1e-3
+    )
 
 
 @pytest.mark.parametrize("unit", [Bernoulli(1), Spin(1)])

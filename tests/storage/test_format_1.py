@@ -81,6 +81,11 @@ def test_repeating_the_first_call_works_although_the_preset_has_changed():
     assert model.recipe == state.recipe
 
 
+def test_a_recipe_built_on_todays_preset_opens_the_model_of_the_old_one():
+    model, was = jhdbm.load(ROOT / "vectors", recipes.vectors()), expected("vectors")
+    assert_allclose(jhdbm.predict_proba(model, was["x"][:8]), was["chances"], atol=1e-3)
+
+
 def test_any_path_opens_and_damage_is_one_error(tmp_path):
     folder = shutil.copytree(ROOT / "vectors", tmp_path / "hidden=[500] *?{a}%20#")
     model = jhdbm.load(folder)
