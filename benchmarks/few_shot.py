@@ -164,9 +164,7 @@ def report(runs: list[dict], extras: list[dict], shots: tuple, out: Path) -> Non
     for name in runs[0]:
         settings = np.concatenate([run[name] for run in runs], -1)
         rankings[name] = Ranking((), shots, *max(settings, key=lambda each: each[0, 0].mean()))
-    print(
-        f"\n2 AUROC - 1 at {shots} examples | AUROC at 1 | among new | first row's lead at 1"
-    )
+    print(f"\n2 AUROC - 1 at {shots} examples | AUROC at 1 | among new | first row's lead at 1")
     for name, ranking in rankings.items():
         ginis = "  ".join(f"{e.mean:.3f} +/- {e.stderr:.3f}" for e in ranking.gini().values())
         new = " ".join(f"{e.mean:.3f}" for e in ranking.gini(among_new=True).values())

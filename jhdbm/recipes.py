@@ -59,9 +59,9 @@ def _topics_then_tree(epochs: int = 6) -> list[Phase]:
     ]
 
 
-def _episodes(jitter: Sequence[Callable] = ()) -> Phase:
+def _episodes(jitter: Sequence[Callable] = (), steps: int = 400) -> Phase:
     """Tune the predictive's settings, and nothing that reads."""
-    return Phase("episodes", 1, Episodes(tuple(jitter), reader=0.0), min_steps=400)
+    return Phase("episodes", 1, Episodes(tuple(jitter), reader=0.0), min_steps=steps)
 
 
 def compound(
@@ -118,7 +118,6 @@ def convolutional(
     reading: Phase,
     jitter: Sequence[Callable] = (),
     *,
-    last: dbm.Coupling = dbm.Dense(),
     feedback: float = 1 / 16,
     words: int = 256,
     draws: int = 256,
@@ -136,7 +135,6 @@ def convolutional(
         front_end: it must give images with values from 0 to 1.
         convolutions: one for each layer below the words, each on the output of the last.
         reading: the phase that trains the DBM, by `Settle`.
-        last: how the words meet the last convolution's units.
         feedback: the trials of a convolution's units, as a share of those of the one below.
         jitter, words, draws, topics, superclasses, predictor, effort: as for `compound`.
     """
@@ -146,13 +144,13 @@ def convolutional(
     trials = [max(round(draws / _DRAWS_PER_TRIAL / feedback**depth), 1) for depth in depths]
     below = 2 * trials[0], *trials
     gains = *(_GAIN * each.pool**0.7 for each in convolutions), _GAIN / 2
-    links = zip((*convolutions, last), gains, below, strict=True)
+    links = zip((*convolutions, dbm.Dense()), gains, below, strict=True)
     sizes = (math.prod(each.output) for each in convolutions)
     return Recipe(
         front_end,
         dbm.Levels(below[0]),
         (*map(dbm.Binomial, sizes, trials), dbm.Multinomial(words, draws)),
-        _scaled([reading, *_topics_then_tree(), _episodes(jitter)], effort),
+        _scaled([reading, *_topics_then_tree(), _episodes(jitter, 200)], effort),
         read=dbm.Infer(ITERATIONS, TOLERANCE),
         predictor=predictor,
         prior=hdp.Prior(topics, superclasses),
@@ -161,6 +159,7 @@ def convolutional(
         couplings=tuple(dbm.Scaled(link, gain / count) for link, gain, count in links),
         activities=(_ACTIVITY,) * len(below),
         downward=True,
+        skim=dbm.Infer(iterations=4),
     )
 
 

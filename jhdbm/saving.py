@@ -22,7 +22,7 @@ codec.BUILT_IN |= {
         ("", compound, "GroupClasses Recall SeedTopics"),
         ("", dbm, "Bernoulli Categorical Gaussian Multinomial Spin standard_normal"),
         ("", dbm, "Dense Convolution Infer Contrastive Persistent Tempered"),
-        ("", dbm, "Binomial Levels Pooling Scaled"),
+        ("", dbm, "Binomial Levels Scaled"),
         ("", frontends, "Intensities Whitened"),
         ("", dbm, "Sparsity Shrinkage Upward adam"),
         ("", encoders, "Average ConvNet Fourier muon"),

@@ -34,7 +34,7 @@ def _mask(known: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 @jax.jit
 def _start(model: Model, v: Array, top: Array | None) -> Layers:
-    return dbm.descend(model.params, model.read(v) if top is None else top)
+    return dbm.descend(model.params, model.skim(v) if top is None else top)
 
 
 @jax.jit

@@ -85,7 +85,7 @@ def _recipe(data: dict, given: Recipe | None) -> Recipe:
     """The saved recipe. One that is given may be built on a preset, which has changed since."""
     if given is None:
         return pieces.decode(data)
-    found = {"phases": _phases(data["settings"]["phases"]["tuple"], given)}
+    found: dict = {"phases": _phases(data["settings"]["phases"]["tuple"], given)}
     for name in ("front_end", "encoder", "hidden", "prior", "predictor", "siblings"):
         with suppress(pieces.CustomPiece):
             found[name] = pieces.decode(data["settings"][name])

@@ -79,6 +79,12 @@ class Model(struct.PyTreeNode):
         q: Any = network.apply(self.encoder, v.reshape(len(v), *self.visible_shape))
         return self.draws * q
 
+    def skim(self, v: Float[Array, "batch ..."]) -> Float[Array, "batch words"]:
+        """`read` as training does it: by the recipe's `skim`, if it has one."""
+        if self.recipe.skim is None or self.recipe.encoder is not None:
+            return self.read(v)
+        return self.recipe.skim(self.params, v.reshape(len(v), -1), None).means[-1]
+
     def restore(self, v: Float[Array, "batch visible"]) -> Float[Array, "batch ..."]:
         """Visible rows in the terms of raw inputs, as far as the front end can be undone."""
         return self.recipe.front_end.restore(self.fitted, v.reshape(-1, *self.visible_shape))

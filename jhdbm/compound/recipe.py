@@ -88,6 +88,7 @@ class Recipe:
         couplings: how each layer meets the next, such as by `dbm.Convolution`. Dense by default.
         activities: the mean at which each hidden layer's units start; see `dbm.init`.
         downward: whether `dbm.descend` has weights of its own, for `Settle` to train.
+        skim: takes the place of `read` in training, where a few passes may do.
     """
 
     front_end: FrontEnd
@@ -114,6 +115,7 @@ class Recipe:
     couplings: tuple[dbm.Coupling, ...] | None = None
     activities: tuple[float, ...] | None = None
     downward: bool = False
+    skim: Callable[..., dbm.MeanField] | None = None
 
     def __post_init__(self) -> None:
         checks.at_least(

@@ -85,7 +85,9 @@ class Settle(Update):
 
         words = noisy(noise_key, layers[-1])
         some = slice(None, None, max(len(v) // self.chains, 1))
-        gap, drawn = self._energy_gap(chain_key, params, [a[some] for a in (*layers[:-1], words)])
+        gap, drawn = self._energy_gap(
+            chain_key, params, tuple(a[some] for a in (*layers[:-1], words))
+        )
         more = slice(None, None, max(some.step // 3, 1))
         guessing = masked_mean(reconstruction_loss(params, words[more], v[more]), inputs.mask[more])
         loss = reading + self.steadiness * inputs.mean(moves)

@@ -34,7 +34,7 @@ def fresh(
     if start is None:
         rows = v.reshape(len(v), -1)
         units = [recipe.visible(rows.shape[1]), *recipe.hidden]
-        options = {"couplings": recipe.couplings, "activities": recipe.activities}
+        options: dict = {"couplings": recipe.couplings, "activities": recipe.activities}
         params = dbm.init(next(keys), units, rows, **options)
         if recipe.downward:
             params = dbm.with_downward(jax.random.fold_in(key, 0), params)

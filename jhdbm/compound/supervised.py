@@ -94,7 +94,7 @@ class Supervised(Update):
     def _batch_loss(self, key: PRNGKeyArray, model: Model, own: PyTree, inputs: Inputs) -> Any:
         (noise_key, key), labels = jax.random.split(key), inputs.labels
         v = self.augmented(key, model, inputs)
-        counts = model.read(v)
+        counts = model.skim(v)
         loss = self.loss(model, own, counts, labels)
         if not self.rebuild:
             return loss

@@ -46,7 +46,7 @@ class Tally(Update):
         self, key: PRNGKeyArray, state: "State", own: Counted, inputs: Inputs, rate: Array
     ) -> tuple["State", Counted, Diagnostics]:
         words, corpus = (
-            state.recipe.predictor.soften(state.model.read(inputs.v)),
+            state.recipe.predictor.soften(state.model.skim(inputs.v)),
             state.chain.corpus,
         )
         running = jax.tree.map(
@@ -54,7 +54,8 @@ class Tally(Update):
             own.running,
             Sums(words, jnp.ones((len(words), 1))),
         )
-        labels = jnp.where(jnp.arange(corpus.documents) < corpus.real, corpus.labels, -1)
+        real = jnp.arange(corpus.documents) < corpus.real
+        labels = jnp.where(real, jnp.asarray(corpus.labels), -1)
         sizes = jax.ops.segment_sum(jnp.ones((len(labels), 1)), labels, len(running.rows))
         kept = optax.tree.where(
             running.rows >= jnp.minimum(own.kept.rows, sizes), running, own.kept

@@ -57,7 +57,7 @@ class Sweep(Update):
         def rewrite(prior: Array, words: Words) -> Words:
             if self.words is None:
                 return words
-            documents = Documents(inputs.v, words, prior, lambda v: state.model.read(v))
+            documents = Documents(inputs.v, words, prior, lambda v: state.model.skim(v))
             new = self.words(word_key, documents, state.params, recipe)
             if new.shape != words.shape or not jnp.issubdtype(new.dtype, jnp.integer):
                 raise ValueError(

@@ -3,7 +3,7 @@
 from jhdbm.dbm import stack
 from jhdbm.dbm.annealing import Partition, Reverse, ais, reverse_ais
 from jhdbm.dbm.clamping import clamp_top
-from jhdbm.dbm.couplings import Convolution, Coupling, Dense, Pooling, Scaled
+from jhdbm.dbm.couplings import Convolution, Coupling, Dense, Scaled
 from jhdbm.dbm.downward import with_downward
 from jhdbm.dbm.energies import energy
 from jhdbm.dbm.exact import exact_log_partition
@@ -68,7 +68,6 @@ __all__ = [
     "Params",
     "Partition",
     "Persistent",
-    "Pooling",
     "Reverse",
     "Run",
     "Scaled",

@@ -101,21 +101,6 @@ class Convolution(Coupling):
 
 
 @dataclass(frozen=True)
-class Pooling(Coupling):
-    """Each unit above meets the average, over `positions`, of every channel below."""
-
-    positions: int
-
-    def shape(self, below: int, above: int) -> tuple[int, ...]:
-        if below % self.positions:
-            raise ValueError(f"Expected a layer of {self.positions} positions, got {below} units.")
-        return below // self.positions, above
-
-    def up(self, weight: Array, below: Array) -> Array:
-        return below.reshape(*below.shape[:-1], self.positions, len(weight)).mean(-2) @ weight
-
-
-@dataclass(frozen=True)
 class Scaled(Coupling):
     """Another coupling times `gain`, so that one learning rate suits every layer's weights."""
 

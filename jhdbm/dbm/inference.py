@@ -166,8 +166,11 @@ def mean_field(
         None if top is None else params.as_layer(params.depth, top),
         None if known is None else known_entries(params, known),
     )
-    # However wide the layers, a block keeps enough rows for quick matrix products.
+    # However wide the layers, a block keeps enough rows for quick matrix products. A convolution
+    # has those with a few images, and then a row that is slow to converge holds up few others.
     entries = min(sum(unit.width for unit in params.units), 4096)
+    if params.weights[0].ndim > 2:
+        entries = 40 * params.units[1].width
     return over_rows(partial(_settle, iterations), (params, tolerance), rows, entries)
 
 

@@ -93,7 +93,7 @@ def filters(ax: Axes, model: Model | dbm.Params, side: int = 8, layer: int = 1) 
     fields = _projected(params, layer, side**2)
     fields = fields.reshape(len(fields), *shape)
     if isinstance(coupling, dbm.Convolution):
-        seen = fields.any((0, 3))
+        seen: Any = fields.any((0, 3))
         fields = fields[:, seen.any(1)][:, :, seen.any(0)]
     images = _as_images(fields[..., 0] if fields.shape[3:] == (1,) else fields)
     return samples(ax, (images + 1) / 2 if images.ndim == 4 else images, side)

@@ -41,18 +41,12 @@ def test_padding_pooling_and_scaling_are_the_maps_that_they_describe():
     image, kernel = rng.normal(size=(5, 4, 2)), rng.normal(size=(2, 2, 2, 3))
     pooled = np.pad(image[:4].reshape(2, 2, 2, 2, 2).mean((1, 3)), [(1, 1), (1, 1), (0, 0)])
     maps = [np.tensordot(pooled[i : i + 2, j : j + 2], kernel, 3) for i, j in np.ndindex(3, 3)]
-    for coupling, weight, expected in (
-        (
-            dbm.Scaled(dbm.Convolution((5, 4, 2), 3, 2, pad=1, pool=2), 0.5),
-            kernel,
-            0.5 * np.ravel(maps),
-        ),
-        (dbm.Pooling(20), kernel[0, 0], image.mean((0, 1)) @ kernel[0, 0]),
-    ):
-        assert coupling.shape(40, len(expected)) == weight.shape
-        weight, below, above = map(jax.numpy.array, (weight, image.ravel(), np.cos(expected)))
-        assert_allclose(coupling.up(weight, below), expected, atol=1e-5)
-        assert_allclose(coupling.down(weight, above, 40) @ below, above @ expected, rtol=1e-4)
+    coupling = dbm.Scaled(dbm.Convolution((5, 4, 2), 3, 2, pad=1, pool=2), 0.5)
+    expected = 0.5 * np.ravel(maps)
+    assert coupling.shape(40, 27) == kernel.shape
+    weight, below, above = map(jax.numpy.array, (kernel, image.ravel(), np.cos(expected)))
+    assert_allclose(coupling.up(weight, below), expected, atol=1e-5)
+    assert_allclose(coupling.down(weight, above, 40) @ below, above @ expected, rtol=1e-4)
 
 
 def test_a_convolutional_model_learns():
