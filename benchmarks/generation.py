@@ -23,6 +23,7 @@ from jhdbm.augment import Jitter
 from jhdbm.evaluate import Estimate
 
 KEY = jax.random.key(0)
+CHANGES = {"sweeps": 0}, {"variety": 0.01, "beta": 2.0}
 
 
 class Critic(linen.Module):
@@ -69,7 +70,7 @@ def critic(path: Path, images: np.ndarray, labels: np.ndarray, jitter: Jitter) -
     return lambda x: [in_chunks(lambda rows, i=i: apply(rows)[i], np.asarray(x)) for i in (0, 1)]
 
 
-def characters(model: jhdbm.Model, out: Path, **options: float) -> Figure:
+def characters(model: jhdbm.Model, out: Path) -> Figure:
     """Ten draws from one example of each of 200 characters, against ten other people's drawings.
 
     The critic learns the characters from drawers 11 to 20, and chooses among 20 of an alphabet.
@@ -101,21 +102,21 @@ def characters(model: jhdbm.Model, out: Path, **options: float) -> Figure:
         pairs = zip(jax.random.split(KEY, len(rows)), images[rows[:, :1]], strict=True)
         return np.array([jhdbm.generate(key, model, x, 10, **options) for key, x in pairs])
 
-    people, drawn = judged(glyphs[:, :10]), generated(**options)
+    people, drawn = judged(glyphs[:, :10]), generated()
     print(f"The critic names {Estimate.of(people[0])} of people's drawings.")
     for name, drawings in {
         "jhdbm": drawn,
-        "before any sweep": generated(**options | {"sweeps": 0}),
+        **{str(change): generated(**change) for change in CHANGES},
         "copies of the example": glyphs[:, :1].repeat(10, 1),
     }.items():
         ratios = [Estimate.of(a / b.mean()) for a, b in zip(judged(drawings), people, strict=True)]
-        print(f"{name:<24}recognisability {ratios[0]}, diversity {ratios[1]}", flush=True)
+        print(f"{name:<32}recognisability {ratios[0]}, diversity {ratios[1]}", flush=True)
     figure = Figure(figsize=(7, 7), layout="constrained")
     plot.generated(figure.subplots(), glyphs[:: len(rows) // 10, 0], drawn[:: len(rows) // 10])
     return figure
 
 
-def photographs(model: jhdbm.Model, out: Path, **options: float) -> Figure:
+def photographs(model: jhdbm.Model, out: Path) -> Figure:
     """Ten draws of each known class, for a critic that has learned those classes' real images."""
     folds = *splits.cifar(True), *splits.cifar(False)
     split = next(fold for fold in folds if tuple(np.unique(fold.known.labels)) == model.classes)
@@ -128,16 +129,16 @@ def photographs(model: jhdbm.Model, out: Path, **options: float) -> Figure:
         return np.array([jhdbm.generate(k, model, label=name, **options) for k, name in pairs])
 
     real = np.array([split.test.x[split.test.labels == name] for name in model.classes])
-    drawn = generated(**options)
+    drawn = generated()
     for name, images in {
         "jhdbm": drawn,
-        "before any sweep": generated(**options | {"sweeps": 0}),
+        **{str(change): generated(**change) for change in CHANGES},
         "real test images": real,
         "each class's mean image": real.mean(1, keepdims=True),
     }.items():
         answers = judge(scale(np.concatenate(images)))[0].argmax(1).reshape(len(ids), -1)
         named = Estimate.of(np.mean(answers == ids, 1))
-        print(f"{name:<24}named {named}, {named.mean * len(ids):.1f} times chance", flush=True)
+        print(f"{name:<32}named {named}, {named.mean * len(ids):.1f} times chance", flush=True)
     figure = Figure(figsize=(7, 7), layout="constrained")
     plot.generated(figure.subplots(), real[::8, 0], drawn[::8])
     return figure

@@ -18,6 +18,7 @@ from jhdbm.compound import (
     GroupClasses,
     Joint,
     Likelihood,
+    Opening,
     Phase,
     Predictor,
     Recall,
@@ -35,6 +36,8 @@ _GAIN = 4.0
 _ACTIVITY = 0.15
 #: Its words' draws for each trial of the layer below. With more, feedback blurs what it reads.
 _DRAWS_PER_TRIAL = 6
+#: The rule that such a DBM trains with. It then scores best with half this power.
+_SHARPER = Predictor(100.0, 5.0, 1.0, 0.5)
 
 
 def _scaled(phases: Sequence[Phase], effort: float) -> tuple[Phase, ...]:
@@ -50,11 +53,11 @@ def _greedy(layers: int, epochs: int) -> list[Phase]:
     return [Phase(f"layer {i + 1}", epochs, Greedy(i), min_steps=400) for i in range(layers)]
 
 
-def _topics_then_tree(epochs: int = 6) -> list[Phase]:
+def _topics_then_tree(epochs: int = 6, seeds: Opening | None = SeedTopics()) -> list[Phase]:
     """With the reader fixed, fit the HDP to its words."""
     return [
         Phase("means", 1, Tally()),
-        Phase("topics", epochs, words=Encoded(), min_steps=200, opening=SeedTopics()),
+        Phase("topics", epochs, words=Encoded(), min_steps=200, opening=seeds),
         Phase("tree", epochs, words=Encoded(), min_steps=200, opening=GroupClasses()),
     ]
 
@@ -96,7 +99,7 @@ def compound(
     """
     phases = (
         *reading,
-        *_topics_then_tree(),
+        *_topics_then_tree(seeds=SeedTopics() if reading else None),
         _episodes(jitter),
         Phase("generation", epochs, Conditional(), rate=0.25, min_steps=600),
     )
@@ -123,7 +126,7 @@ def convolutional(
     draws: int = 256,
     topics: int = 64,
     superclasses: int = 32,
-    predictor: Predictor = Predictor(100.0, 5.0, 1.0, 0.5),
+    predictor: Predictor = Predictor(400.0, 30.0, 1.0, 0.25),
     effort: float = 1.0,
 ) -> Recipe:
     """A convolutional DBM that reads by its own mean field, with the HDP on its words.
@@ -179,7 +182,7 @@ def characters_dbm(size: int = 28, filters: Sequence[int] = (40, 64, 128), **siz
     `filters` are those of its three convolutions. The other keywords are those of `convolutional`.
     """
     task = Episodes((Turns(), Jitter(shear=0.1)), rebuild=0.002, enough=900, tree=False)
-    reading = Phase("reading", 24, Settle(task, contrast=0.002), min_steps=400)
+    reading = Phase("reading", 24, Settle(task, 0.002, predictor=_SHARPER), min_steps=400)
     layers = _three_convolutions(size, 1, filters, 6)
     return convolutional(frontends.Glyphs(size), layers, reading, **{"topics": 128, **sizes})
 
@@ -190,9 +193,9 @@ def natural_images_dbm(
     """For the inputs of `natural_images`, as `characters_dbm` is for drawings."""
     jitter = Jitter(shift=0.05, mirror=True)
     task = Classify((jitter,), rebuild=2e-4, enough=80)
-    reading = Phase("reading", 4, Settle(task, contrast=3e-4, chains=4), min_steps=400)
+    reading = Phase("reading", 4, Settle(task, 3e-4, chains=4, predictor=_SHARPER), min_steps=400)
     layers = _three_convolutions(size, 3, filters, 4)
-    sizes = {"feedback": 1 / 48, "topics": 96, "predictor": Predictor(150.0, power=0.5), **sizes}
+    sizes = {"feedback": 1 / 48, "topics": 96, "predictor": Predictor(400.0, power=0.25), **sizes}
     return convolutional(frontends.Intensities(size), layers, reading, [jitter], **sizes)
 
 
@@ -203,9 +206,9 @@ def characters(size: int = 28, width: int = 32, **sizes: Any) -> Recipe:
     keywords are those of `compound`.
     """
     jitter = Jitter(shear=0.1)
-    episodes = Episodes((Turns(), jitter), rebuild=0.001, enough=900, tree=False)
-    reading = Phase("reading", 36, episodes, min_steps=400)
-    sizes = {"hidden": (500,), "draws": 200, "topics": 128, "epochs": 5, **sizes}
+    episodes = Episodes((Turns(), jitter), rebuild=0.004, enough=500, tree=False)
+    reading = Phase("reading", 24, episodes, min_steps=400)
+    sizes = {"hidden": (500,), "draws": 200, "topics": 128, **sizes}
     sizes.setdefault("predictor", Predictor(150.0, 20.0, 1.0, 0.4))
     front_end, encoder = frontends.Glyphs(size), encoders.ConvNet(width)
     return compound(front_end, dbm.Bernoulli, encoder, [reading], **sizes)

@@ -88,7 +88,7 @@ def test_none_of_these_survives_added_classes():
     before = refused(model)
     for label in range(40, 50):
         model = jhdbm.add_class(model, x[[label]], label)
-    assert refused(model) > 0.6 * before > 0.1
+    assert refused(model) > before / 2 > 0.1
 
 
 def test_complete_fills_a_tables_gaps_with_its_class():

@@ -96,9 +96,9 @@ def generate(
     count: int = 10,
     *,
     label: Any = None,
-    variety: float = 0.01,
-    beta: float = 2.0,
-    sweeps: int = 50,
+    variety: float = 1.0,
+    beta: float = 1.0,
+    sweeps: int = 10,
 ) -> Float[Array, "count ..."]:
     """Draw new members of the class that `examples` show, or of the known class `label`.
 

@@ -8,6 +8,7 @@ from jaxtyping import PRNGKeyArray
 
 from jhdbm import hdp
 from jhdbm.compound.predictive import soften
+from jhdbm.compound.tally import Tally
 
 if TYPE_CHECKING:
     from jhdbm.compound.state import State
@@ -25,13 +26,15 @@ class Opening:
 class SeedTopics(Opening):
     """Start a topic at each class's words, if there are at most twice as many classes as topics.
 
-    From single documents, topics take many passes to find what classes differ in.
+    It suits classes that overlap, as photographs do: from single documents, topics take many passes
+    to find what those differ in. Classes that lie far apart then share no topic, which leaves the
+    tree little to go on. Without a `Tally` in the recipe it does nothing.
     """
 
     def __call__(self, key: PRNGKeyArray, state: "State") -> hdp.State:
         chain, words = state.chain, soften(state.mean_words, 1 / state.recipe.predictor.power)
         topics = chain.sites["topics"]
-        if len(words) > 2 * len(topics):
+        if len(words) > 2 * len(topics) or Tally() not in state.recipe.owners:
             return chain
         seeds = jax.random.permutation(key, words)[: len(topics)]
         return chain.replace(sites=chain.sites | {"topics": topics.at[: len(seeds)].set(seeds)})

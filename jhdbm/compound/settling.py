@@ -1,6 +1,6 @@
 """Training a DBM to read by its own mean field, and to draw what it reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from jhdbm import checks, dbm
 from jhdbm.compound.gradients import from_loss
 from jhdbm.compound.model import Model
+from jhdbm.compound.scorers import Scorer
 from jhdbm.compound.state import State
 from jhdbm.compound.supervised import Supervised, noisy, reconstruction_loss
 from jhdbm.compound.updates import Diagnostics, Inputs, Update, masked_mean
@@ -42,6 +43,7 @@ class Settle(Update):
         sweeps: the most sweeps of a chain. The fewest is a fifth of that.
         chains: how many rows of a batch have one.
         steadiness: the cost of the mean square by which the last pass moves the layers.
+        predictor: the scoring rule to train with, if not the recipe's. They share `tuning`.
     """
 
     task: Supervised
@@ -50,6 +52,7 @@ class Settle(Update):
     sweeps: int = 12
     chains: int = 8
     steadiness: float = 3.0
+    predictor: Scorer | None = None
 
     uses = frozenset({"penalty", "optimizer"})
 
@@ -81,7 +84,8 @@ class Settle(Update):
         (key, read_key, noise_key, chain_key), params = jax.random.split(key, 4), model.params
         v = self.task.augmented(key, model, inputs).reshape(len(inputs.v), -1)
         layers, moves = self._read(read_key, params, v)
-        reading = self.task.loss(model, own, layers[-1], inputs.labels)
+        recipe = replace(model.recipe, predictor=self.predictor or model.recipe.predictor)
+        reading = self.task.loss(model.replace(recipe=recipe), own, layers[-1], inputs.labels)
 
         words = noisy(noise_key, layers[-1])
         some = slice(None, None, max(len(v) // self.chains, 1))

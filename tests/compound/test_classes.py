@@ -21,8 +21,8 @@ def test_added_and_known_classes_compete_and_strangers_get_none():
     for name in NEW[::-1]:
         model = jhdbm.add_class(model, tiny.draw([name], 2, seed=4)[0], name)
     assert model.classes == (*tiny.model().classes, *NEW[::-1])
-    chances = np.asarray(jhdbm.predict_proba(model, queries, added=1))
-    weighted = chances * np.repeat([1, 2, 1], [12, 3, 1])
+    chances = np.asarray(jhdbm.predict_proba(model, queries, added=1, none=1))
+    weighted = chances * np.repeat([1, 2, 1.8], [12, 3, 1])
     weighted /= weighted.sum(1, keepdims=True)
     assert_allclose(jhdbm.predict_proba(model, queries), weighted, atol=1e-5)
     assert_allclose(chances.sum(1), 1, atol=1e-5)

@@ -234,3 +234,23 @@ def test_a_held_out_class_is_the_new_class_of_a_model_without_it():
         )
         expected = blind.words(blind.new_classes(counts[row, None], jnp.zeros(1, int), 1))
         assert_allclose(found[row], expected[0], atol=0.01)  # Episodes make fewer passes of EM.
+
+
+def test_recall_teaches_the_upward_pass_the_words_that_the_hdp_holds():
+    def drawn(key, documents, params, recipe):
+        return jnp.broadcast_to(documents.v[:, :1] > 0, documents.words.shape).astype(int)
+
+    state = step(begin(compound.Recall(), drawn), 60)
+    assert_array_equal(jhdbm.features(state.model, X[ROWS]).argmax(1), X[ROWS, 0])
+
+
+def test_a_tally_is_exact_after_one_pass_and_the_next_replaces_it():
+    state = begin(compound.Tally(), predictor=compound.Predictor(power=0.5))
+    for scale in (1, 5):
+        state = state.replace(params=optax.tree.scale(scale, state.params))
+        for start in range(0, len(X), 16):
+            rows = np.arange(start, start + 16)
+            state, _ = jhdbm.train_step(KEY, state, Batch(X[rows % len(X)], rows, rows < len(X)))
+        words = np.sqrt(jhdbm.features(state.model, X))
+        words /= words.sum(1, keepdims=True)
+        assert_allclose(state.mean_words, words.reshape(12, 13, -1).mean(1), rtol=1e-4)
