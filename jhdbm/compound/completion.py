@@ -14,8 +14,8 @@ from jhdbm.compound.model import Model, visible
 from jhdbm.dbm.params import Layers
 from jhdbm.keys import fast_key
 
-#: Rounds in which the guess alone fills the gap, so that a front end can find the input's frame.
-_PLACINGS = 6
+#: With no class, how often the words are read again from the filled input.
+_READINGS = 3
 
 
 def _mask(known: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -45,8 +45,9 @@ def _sweep(key: PRNGKeyArray, params: dbm.Params, v: Array, layers: Layers) -> L
 
 
 @jax.jit
-def _placed(model: Model, v: Array, x: Array) -> Array:
-    return model.recipe.front_end.restore_like(model.fitted, v.reshape(-1, *model.visible_shape), x)
+def _placed(model: Model, v: Array, x: Array, known: Array) -> Array:
+    v = v.reshape(-1, *model.visible_shape)
+    return model.recipe.front_end.restore_like(model.fitted, v, x, known)
 
 
 def complete(
@@ -57,7 +58,7 @@ def complete(
     label: Any = None,
     examples: Any = None,
     *,
-    sweeps: int = 10,
+    sweeps: int | None = None,
 ) -> Float[np.ndarray, "rows ..."]:
     """Fill in the unknown entries of raw inputs. The known ones come back as they are.
 
@@ -71,8 +72,10 @@ def complete(
         known: true for the observed entries. One mask may serve every input, or every channel.
         label: one of ``model.classes``.
         examples: raw inputs of a new class. With neither, the model reads the words from `x`.
-        sweeps: of the conditional DBM.
+        sweeps: of the conditional DBM. By default 10, or 1 with a front end that blurs at each.
     """
+    if sweeps is None:
+        sweeps = 1 if model.recipe.front_end.blurs else 10
     limits.require(limits.SWEEPS, sweeps=sweeps)
     checks.at_least(0, sweeps=sweeps)
     class_key, key = jax.random.split(fast_key(key))
@@ -85,8 +88,8 @@ def complete(
         words = class_words(bare, chosen_class(class_key, model, examples, label, 1.0))
         top = jnp.tile(model.draws * words, (len(x), 1))
 
-    def fill(v: Array, like: np.ndarray) -> np.ndarray:
-        drawn = _placed(bare, v, checks.portable(like))
+    def fill(v: Array) -> np.ndarray:
+        drawn = _placed(bare, v, x, known)
         if drawn.shape != x.shape:
             raise ValueError(
                 f"Expected the front end to restore rows to the shape {x.shape[1:]}, got "
@@ -95,10 +98,10 @@ def complete(
         return np.where(known, x, drawn)
 
     read = partial(visible, bare)
-    for _ in range(_PLACINGS):
+    for _ in range(_READINGS if top is None else 1):
         layers = _start(bare, read(filled), top)
-        filled = fill(layers[0], filled)
+        filled = fill(layers[0])
     for turn in range(sweeps):
         layers = _sweep(jax.random.fold_in(key, turn), bare.params, read(filled), layers)
-        filled = fill(layers[0], filled)
+        filled = fill(layers[0])
     return filled

@@ -113,8 +113,8 @@ def generate(
         label: one of ``model.classes``, in place of examples.
         variety: the HDP's temperature; it divides alpha1 and the weight of the class's own topic,
             and multiplies alpha2.
-        beta: the DBM's inverse temperature. With both at 1 the draws are the model's own, which
-            mix topics more freely than real inputs do and have more broken strokes.
+        beta: the DBM's inverse temperature. With both at 1 the draws are the model's own. With
+            ``variety=0.01, beta=2`` they keep closer to the examples.
         sweeps: of Gibbs sampling in the DBM.
     """
     checks.at_least(1, count=count)

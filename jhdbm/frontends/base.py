@@ -21,6 +21,8 @@ class FrontEnd:
     #: Whether every output suits any visible layer that its training output did, unchecked.
     #: A subclass does not inherit this, since it may give other outputs.
     trusted = False
+    #: Whether `restore_like` and then the transform blur a row, so that `complete` does so seldom.
+    blurs = False
 
     def check(self, x: np.ndarray) -> None:
         """Raise `ValueError` unless these inputs suit the transform."""
@@ -44,8 +46,8 @@ class FrontEnd:
         """Generated rows in the terms of raw inputs, as far as the transform can be undone."""
         return v
 
-    def restore_like(self, fitted: PyTree, v: Array, x: Array) -> Float[Array, "rows ..."]:
-        """`restore`, in the size and place of the raw rows `x`. `jhdbm.complete` uses it."""
+    def restore_like(self, fitted: PyTree, v: Array, x: Array, known: Array) -> Array:
+        """`restore`, in the size and place that suit the `known` entries of the raw rows `x`."""
         return self.restore(fitted, v)
 
     def filler(self, fitted: PyTree, x: np.ndarray, known: np.ndarray) -> np.ndarray:

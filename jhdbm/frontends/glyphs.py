@@ -13,15 +13,33 @@ from jhdbm.frontends.base import FrontEnd
 
 #: How many rows are checked at a time, so that a memory map is never copied whole.
 _ROWS = 1024
+#: A sigmoid never reaches 0, so generated ink fainter than this is paper.
+_HAZE = 0.1
+#: The extents and the centres at which a glyph is tried on a drawing, as shares of its side.
+_EXTENTS, _CENTRES = np.geomspace(0.25, 1.2, 8), np.linspace(0.32, 0.68, 9)
 
 
-def _gaussian(distance: Array, deviation: Array) -> Array:
-    return jnp.exp(-((distance / deviation) ** 2) / 2)
+def _placements(size: int, side: int) -> Float[np.ndarray, "placements size side"]:
+    """Linear interpolation along one axis of a glyph, for each extent and centre."""
+    extents, centres = (side * a.reshape(-1, 1, 1) for a in np.meshgrid(_EXTENTS, _CENTRES))
+    position = (np.arange(side) + 0.5 - centres) * size / extents + (size - 1) / 2
+    return np.maximum(1 - abs(position - np.arange(size)[:, None]), 0).astype(np.float32)
 
 
-def _solid(glyph: Array) -> Float[Array, ""]:
-    """The level that counts as solid ink: a little more than a typical point on a stroke has."""
-    return jnp.maximum(jnp.sum(glyph**2) / jnp.maximum(glyph.sum(), 1e-12), 1e-12) / 0.8
+def _laid_over(
+    glyph: Float[Array, "size size"], image: Float[Array, "height width"], known: Array
+) -> Float[Array, "height width"]:
+    """The glyph where it best matches the known pixels, with as much ink as they have there."""
+    rows, columns = (_placements(len(glyph), side) for side in image.shape)
+
+    def overlap(pattern: Array, pixels: Array) -> Float[Array, "rows columns"]:
+        return jnp.einsum("aih,ij,bjw,hw->ab", rows, pattern, columns, pixels.astype(float))
+
+    ink, seen = jnp.where(known, image, 0), overlap(glyph, known)
+    match = overlap(glyph, ink) * jax.lax.rsqrt(overlap(glyph**2, known) + 1)
+    a, b = jnp.unravel_index(match.argmax(), match.shape)
+    placed = jnp.asarray(rows)[a].T @ glyph @ jnp.asarray(columns)[b]
+    return jnp.minimum(placed * ink.sum() / (seen[a, b] + 1e-6), ink.max())
 
 
 @dataclass(frozen=True)
@@ -42,7 +60,7 @@ class Glyphs(FrontEnd):
     stretch: float = 0.7
     blur: float = 0.8
 
-    trusted = True
+    trusted = blurs = True
 
     def __post_init__(self) -> None:
         checks.at_least(2, size=self.size)
@@ -68,23 +86,13 @@ class Glyphs(FrontEnd):
         return super().transform(fitted, x)
 
     def __call__(self, fitted: PyTree, x: Array) -> Array:
-        def normalise(image: Array) -> Array:
-            rows, columns = (_gaussian(d, pen) for d, _, pen in self._frame(image))
-            glyph = rows @ image @ columns.T
-            return jnp.minimum(glyph / _solid(glyph), 1)
+        return jax.vmap(self._normalise)(x.astype(float))
 
-        return jax.vmap(normalise)(x.astype(float))
+    def restore(self, fitted: PyTree, v: Array) -> Array:
+        return jnp.maximum(v - _HAZE, 0) / (1 - _HAZE)
 
-    def restore_like(self, fitted: PyTree, v: Array, x: Array) -> Array:
-        def place(glyph: Array, image: Array) -> Array:
-            frame = self._frame(image)
-            rows, columns = (_gaussian(distance, pen) for distance, _, pen in frame)
-            # Strokes come back as wide as the pen made them, and with the ink that they had.
-            ink = _solid(rows @ image @ columns.T) / (rows.sum(1).max() * columns.sum(1).max())
-            rows, columns = (jax.nn.relu(1 - abs(distance) / pixel) for distance, pixel, _ in frame)
-            return jnp.minimum(ink * rows.T @ glyph @ columns, image.max())
-
-        return jax.vmap(place)(v, x.astype(float))
+    def restore_like(self, fitted: PyTree, v: Array, x: Array, known: Array) -> Array:
+        return jax.lax.map(lambda each: _laid_over(*each), (self.restore(fitted, v), x, known))
 
     def filler(self, fitted: PyTree, x: np.ndarray, known: np.ndarray) -> np.ndarray:
         self.check(x)
@@ -95,8 +103,7 @@ class Glyphs(FrontEnd):
             )
         return super().filler(fitted, x, known)
 
-    def _frame(self, image: Float[Array, "height width"]) -> list[tuple[Array, Array, Array]]:
-        """For each axis: from each old pixel to each new one, a new one's side, and the pen's."""
+    def _normalise(self, image: Float[Array, "height width"]) -> Float[Array, "size size"]:
         offsets, deviations = [], []
         for profile in (image.sum(1), image.sum(0)):
             share, position = profile / jnp.maximum(profile.sum(), 1e-12), jnp.arange(len(profile))
@@ -104,13 +111,19 @@ class Glyphs(FrontEnd):
             deviations.append(jnp.sqrt(jnp.sum(share * offsets[-1] ** 2) + 1 / 12))
         overall = jnp.hypot(*deviations) / np.sqrt(2)
 
-        def axis(offset: Array, deviation: Array) -> tuple[Array, Array, Array]:
+        def resampler(offset: Array, deviation: Array) -> Float[Array, "size side"]:
             # Lines and dots would otherwise be stretched across the whole result.
             deviation = jnp.maximum(deviation, overall / 2)
             pixel = (
                 deviation**self.stretch * overall ** (1 - self.stretch) / (self.spread * self.size)
             )
             target = (jnp.arange(self.size) - (self.size - 1) / 2) * pixel
-            return target[:, None] - offset, pixel, jnp.maximum(self.blur * pixel, 0.5)
+            return jnp.exp(
+                -(((target[:, None] - offset) / jnp.maximum(self.blur * pixel, 0.5)) ** 2) / 2
+            )
 
-        return list(map(axis, offsets, deviations))
+        rows, columns = map(resampler, offsets, deviations)
+        glyph = rows @ image @ columns.T
+        # Scale the ink so that a typical point on a stroke is nearly solid.
+        typical = jnp.sum(glyph**2) / jnp.maximum(glyph.sum(), 1e-12)
+        return jnp.minimum(0.8 * glyph / jnp.maximum(typical, 1e-12), 1)

@@ -54,7 +54,7 @@ class Photos(FrontEnd):
     def restore(self, fitted: PyTree, v: Array) -> Array:
         return jnp.clip(v * _CONTRAST + _MID_GREY, 0, 255)
 
-    def restore_like(self, fitted: PyTree, v: Array, x: Array) -> Array:
+    def restore_like(self, fitted: PyTree, v: Array, x: Array, known: Array) -> Array:
         pixels = v.shape[1:] == (self.size, self.size, 3)  # A subclass may give features.
         return jax.image.resize(self.restore(fitted, v), x.shape, "linear") if pixels else v
 
