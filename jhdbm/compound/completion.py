@@ -80,6 +80,8 @@ def complete(
     checks.at_least(0, sweeps=sweeps)
     class_key, key = jax.random.split(fast_key(key))
     x, bare = np.asarray(tables.by_name(x, model.columns, "x"), float), model.anonymous
+    if tables.column_names(known):
+        known = tables.by_name(known, model.columns, "known")
     known = _mask(known, x.shape)
     x = checks.numbers(np.where(known, x, 0), "x")
     filled = np.where(known, x, model.recipe.front_end.filler(model.fitted, x, known))

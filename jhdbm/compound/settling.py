@@ -43,7 +43,7 @@ class Settle(Update):
         sweeps: the most sweeps of a chain. The fewest is a fifth of that.
         chains: how many rows of a batch have one.
         steadiness: the cost of the mean square by which the last pass moves the layers.
-        predictor: the scoring rule to train with, if not the recipe's. They share `tuning`.
+        predictor: the scoring rule to train with, in place of a recipe's of the same class.
     """
 
     task: Supervised
@@ -84,7 +84,9 @@ class Settle(Update):
         (key, read_key, noise_key, chain_key), params = jax.random.split(key, 4), model.params
         v = self.task.augmented(key, model, inputs).reshape(len(inputs.v), -1)
         layers, moves = self._read(read_key, params, v)
-        recipe = replace(model.recipe, predictor=self.predictor or model.recipe.predictor)
+        recipe, rule = model.recipe, self.predictor
+        if rule is not None and type(rule) is type(recipe.predictor):  # They share `tuning`.
+            recipe = replace(recipe, predictor=rule)
         reading = self.task.loss(model.replace(recipe=recipe), own, layers[-1], inputs.labels)
 
         words = noisy(noise_key, layers[-1])
