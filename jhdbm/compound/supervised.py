@@ -165,13 +165,10 @@ class Episodes(Supervised):
         right = labels[:, None] == jnp.arange(known.shape[1])
         known = jnp.where(right, _left_out(model, counts, labels)[:, None], known)
         known -= jnp.log(known.shape[1])
-        right &= model.posteriors.examples > 1
-        wrong = jnp.logaddexp(
-            _total(few, others), _total(known, labels[:, None] != jnp.arange(known.shape[1]))
-        )
+        wrong = jnp.logaddexp(_total(few, others), _total(known, ~right))
         rivals = jnp.logaddexp(wrong, none)
         return (
             masked_mean(jax.nn.softplus(rivals - few), pairs)
-            + masked_mean(jax.nn.softplus(rivals - known), right)
+            + masked_mean(jax.nn.softplus(rivals - known), right & (model.posteriors.examples > 1))
             + masked_mean(jax.nn.softplus(wrong - none), valid[:, None])
         )

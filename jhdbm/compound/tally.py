@@ -45,10 +45,8 @@ class Tally(Update):
     def step(
         self, key: PRNGKeyArray, state: "State", own: Counted, inputs: Inputs, rate: Array
     ) -> tuple["State", Counted, Diagnostics]:
-        words, corpus = (
-            state.recipe.predictor.soften(state.model.skim(inputs.v)),
-            state.chain.corpus,
-        )
+        corpus = state.chain.corpus
+        words = state.recipe.predictor.soften(state.model.skim(inputs.v))
         running = jax.tree.map(
             lambda total, new: total + jax.ops.segment_sum(new, inputs.labels, len(total)),
             own.running,
