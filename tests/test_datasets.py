@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from jhdbm import datasets
-from jhdbm.datasets import binary, motion
+from jhdbm.datasets import binary, walks
 from jhdbm.datasets.sources import Source, locate
 
 LOGIN = b"<html>Please log in</html>"
@@ -80,7 +80,7 @@ def site(tmp_path, monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        for module, name in ((binary, "_DENSITY"), (binary, "_BINARIZED"), (motion, "_SITE")):
+        for module, name in ((binary, "_DENSITY"), (binary, "_BINARIZED"), (walks, "_SITE")):
             monkeypatch.setattr(module, name, url)
         yield url
         server.shutdown()

@@ -76,9 +76,11 @@ def test_both_formats_give_one_motion(folder, frames, saved):
     second = datasets.read_amc(
         write(folder, "a.amc", amc(frames), saved), write(folder, "a.asf", ASF, saved)
     )
-    assert first[3:] == second[3:] == (("knee rx", "knee ry", "knee rz"), 120)
+    assert first[3:5] == second[3:5] == (("knee rx", "knee ry", "knee rz"), 120)
     assert_allclose(first.poses(), second.poses(), atol=1e-4)
-    assert_allclose(second.poses()[:, [0, 4, 5, 6]], frames[:, [1, 6, 7, 8]], atol=1e-4)
+    assert_allclose(second.poses()[:, 0], frames[:, 1], atol=1e-4)
+    assert_allclose((second.angles - frames[:, 6:] + 180) % 360, 180, atol=1e-4)
+    assert np.abs(np.diff(second.angles, axis=0)).max(initial=0) <= 180
     turn = Rotation.from_euler("y", 70, degrees=True)
     elsewhere = first._replace(
         position=turn.apply(first.position) + np.array([5, 0, 9]),

@@ -1,60 +1,149 @@
-"""Motion capture: the ASF/AMC and BVH formats, and ten walking styles from the CMU database."""
+"""A recording of motion, the poses that models learn from, and the way back from them."""
 
-import os
-import re
-import shutil
-import tempfile
-import zipfile
-from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
-from jhdbm import checks
-from jhdbm.datasets.sources import Folder, Source, locate
+from jhdbm import checks, limits
+from jhdbm.datasets.skeleton import Skeleton, continuous, euler
 
-_SITE = "http://mocap.cs.cmu.edu/subjects/137"
-_WALKS = {
-    **{"cat": 4, "chicken": 8, "dinosaur": 12, "drunk": 16, "gangly": 20},
-    **{"graceful": 24, "normal": 29, "old man": 33, "sexy": 38, "strong": 42},
-}
-_SHA256 = {
-    "137.asf": "01c47f541b92d94621575a5e093b6949bef4444be7402e05babac5f09d92f260",
-    "137_04.amc": "60a27e5644c356ac44a195c50031a4637275b5fb7d1d1ec124a4652014d4e33a",
-    "137_08.amc": "f6a4951df4595de5a352ac29391e3ee95ef7cfc05e55f0eaa3dcddc6a49c88f6",
-    "137_12.amc": "e94c461ed75fb656595c1918f22a3c5b80e4c9c81590464324a7e566820e5613",
-    "137_16.amc": "39a6cd60955062d5955a6f4dca9e9695f1e83c8b7d99c5e11033d44739be4624",
-    "137_20.amc": "dfd7258f05ea300efb242ebab3419b7380e6c5c13753c207383d7d5a06194d8d",
-    "137_24.amc": "2a5580456727ace906b064153b462ae0b4d13e3a4210cc3d7dda9238910fc78e",
-    "137_29.amc": "f73f9a595e468e7e73a67ee47487415471df7d2e355f7adfae283d4ed47663ed",
-    "137_33.amc": "8b6fb6508fe8343fc0ef9cad393f0148a0c23431b1b88f01c3ee687c206db38f",
-    "137_38.amc": "55d636a7c757d363c5c8f9a9f1a2158184edac4928341c018ddd9492933de1f7",
-    "137_42.amc": "756f9bfb05f140c51ccbb40858280968e397e863b47f17b5dd5a8d675567645a",
-}
+Vectors = Float[np.ndarray, "frames 3"]
+
+
+def vertical_axis(up: str) -> Float[np.ndarray, " 3"]:
+    """The unit vector along the axis named `up`."""
+    if up not in ("x", "y", "z"):
+        raise ValueError(f"Expected up to be 'x', 'y' or 'z', got {up!r}.")
+    return np.eye(3)["xyz".index(up)]
+
+
+def _swings(tilts: Vectors) -> Rotation:
+    """For each unit vector but the first, the least rotation that takes it to the one before."""
+    cosines = np.sum(tilts[1:] * tilts[:-1], 1)
+    quaternions = np.column_stack([np.cross(tilts[1:], tilts[:-1]), 1 + cosines + 1e-12])
+    return Rotation.from_quat(quaternions)
+
+
+def _from_two_axes(columns: Float[np.ndarray, "frames 6"]) -> Rotation:
+    """The rotations nearest to those that take the x and y axes to these vectors."""
+    x, y = (each / np.linalg.norm(each, axis=1, keepdims=True) for each in np.hsplit(columns, 2))
+    left, _, right = np.linalg.svd(np.stack([x, y, np.cross(x, y)], -1))
+    return Rotation.from_matrix(left @ right)
 
 
 class Motion(NamedTuple):
-    """A recording. `angles` are the joints' channels in degrees, named by `channels`."""
+    """A recording: where the root is, how it is turned, and the other joints' channels.
+
+    `angles` are named by `channels`. They are in degrees, apart from any that move a joint, which
+    are in the file's unit of length.
+    """
 
     position: Float[np.ndarray, "frames 3"]
     orientation: Rotation
     angles: Float[np.ndarray, "frames channels"]
     channels: tuple[str, ...]
     frames_per_second: float
+    skeleton: Skeleton = ()
 
-    def poses(self, up: str = "y") -> Float[np.ndarray, "frames pose"]:
+    def cut(self, start: int | None = None, stop: int | None = None, step: int = 1) -> "Motion":
+        """The frames ``[start:stop:step]``, with the frame rate that goes with them."""
+        checks.at_least(1, step=step)
+        rows = slice(start, stop, step)
+        if not len(position := self.position[rows]):
+            raise ValueError(f"Expected some of the {len(self.position)} frames, got {rows}.")
+        return self._replace(
+            position=position,
+            orientation=self.orientation[rows],
+            angles=self.angles[rows],
+            frames_per_second=self.frames_per_second / step,
+        )
+
+    def joint_positions(self) -> Float[np.ndarray, "frames joints 3"]:
+        """Where each joint of `skeleton` is, the tips of the limbs included."""
+        if not self.skeleton:
+            raise ValueError("Expected a Motion with a skeleton, as read_bvh and read_amc give.")
+        places, turns = [self.position], [self.orientation]
+        for joint in self.skeleton[1:]:
+            places.append(
+                places[joint.parent] + turns[joint.parent].apply(joint.place(self.angles))
+            )
+            turns.append(turns[joint.parent] * joint.rotation(self.angles))
+        return np.stack(places, 1)
+
+    def _balls(self) -> tuple[list, list[int]]:
+        """The joints with three angles, and the columns of `angles` that are not theirs."""
+        balls = [joint for joint in self.skeleton if len(joint.turns) == 3]
+        theirs = {column for joint in balls for column in joint.turns}
+        return balls, [column for column in range(len(self.channels)) if column not in theirs]
+
+    def _travel(self, vertical: np.ndarray, tilts: Vectors) -> Float[np.ndarray, "frames 4"]:
+        """The velocity over the floor in the root's axes, and the degrees turned in a second."""
+        if len(tilts) == 1:
+            return np.zeros((1, 4))
+        steps, after = np.diff(self.position, axis=0) * (1 - vertical), self.orientation[1:]
+        turns = after * (self.orientation[:-1] * _swings(tilts)).inv()
+        rates = np.column_stack(
+            [after.apply(steps, inverse=True), turns.as_rotvec(degrees=True) @ vertical]
+        )
+        return self.frames_per_second * np.vstack([rates[:1], rates])
+
+    def poses(self, up: str = "y", *, travel: bool = False) -> Float[np.ndarray, "frames pose"]:
         """Each frame without its place on the floor and its heading.
 
         The columns are the root's height, the direction `up` as the root sees it, and `angles`.
+
+        With `travel`, the root's velocity over the floor and its rate of turning follow those first
+        four, so that `with_poses` can put the path back. A joint with three angles is then given by
+        two of its axes (Zhou et al., 2019), which never jump as angles do near gimbal lock.
         """
-        if up not in ("x", "y", "z"):
-            raise ValueError(f"Expected up to be 'x', 'y' or 'z', got {up!r}.")
-        vertical = np.eye(3)["xyz".index(up)]
-        tilt = np.degrees(self.orientation.apply(vertical, inverse=True))  # On the angles' scale.
-        return np.column_stack([self.position @ vertical, tilt, self.angles]).astype(np.float32)
+        vertical = vertical_axis(up)
+        tilts = self.orientation.apply(vertical, inverse=True)
+        columns = [self.position @ vertical, np.degrees(tilts)]  # On the angles' scale.
+        if not travel:
+            return np.column_stack([*columns, self.angles]).astype(np.float32)
+        balls, others = self._balls()
+        columns += [self._travel(vertical, tilts), self.angles[:, others]]
+        for joint in balls:
+            columns += [np.degrees(joint.turn(self.angles).apply(axis)) for axis in np.eye(3)[:2]]
+        return np.column_stack(columns).astype(np.float32)
+
+    def with_poses(self, poses: Any, up: str = "y", *, after: bool = False) -> "Motion":
+        """This skeleton moving through other `poses`, such as those of `jhdbm.rollout`.
+
+        It starts at this recording's first place and heading or, with `after`, goes on from its
+        last. Poses without travel move on the spot.
+        """
+        poses, (balls, others) = checks.numbers(poses, "poses").astype(float), self._balls()
+        widths = 4 + len(self.channels), 8 + len(others) + 6 * len(balls)
+        if poses.ndim != 2 or poses.shape[1] not in widths:
+            raise ValueError(
+                f"Expected poses of shape [frames, {widths[0]}], or [frames, {widths[1]}] with "
+                f"travel, got {poses.shape}. Use a recording with the skeleton that they came from."
+            )
+        travel, angles = np.zeros((len(poses), 4)), poses[:, 4:]
+        if poses.shape[1] == widths[1]:
+            travel, angles = poses[:, 4:8], np.zeros((len(poses), len(self.channels)))
+            angles[:, others], rest = np.hsplit(poses[:, 8:], [len(others)])
+            for joint, axes in zip(balls, np.hsplit(rest, max(len(balls), 1)), strict=False):
+                angles[:, joint.turns] = euler(_from_two_axes(axes), joint.axes)
+        travel = travel / self.frames_per_second
+        travel[0] *= after
+
+        vertical, origin = vertical_axis(up), self.orientation[-1 if after else 0]
+        tilts = np.vstack([origin.apply(vertical, inverse=True), poses[:, 1:4]])
+        swings = _swings(tilts / np.linalg.norm(tilts, axis=1, keepdims=True)).as_matrix()
+        unturned = np.array(list(accumulate(swings, np.matmul, initial=origin.as_matrix()))[1:])
+        headings = Rotation.from_rotvec(np.outer(travel[:, 3].cumsum(), vertical), degrees=True)
+        orientation = headings * Rotation.from_matrix(unturned)
+        path = self.position[-1 if after else 0] + orientation.apply(travel[:, :3]).cumsum(0)
+        return self._replace(
+            position=path * (1 - vertical) + poses[:, :1] * vertical,
+            orientation=orientation,
+            angles=continuous(angles, self.skeleton),
+        )
 
 
 def windows(
@@ -64,115 +153,6 @@ def windows(
     checks.at_least(1, length=length, step=step)
     if len(frames) < length:
         raise ValueError(f"Expected at least {length} frames, got {len(frames)}.")
-    return np.asarray(frames)[np.arange(0, len(frames) - length + 1, step)[:, None] + range(length)]
-
-
-def _lines(path: Path | zipfile.Path) -> Iterator[tuple[int, list[str]]]:
-    """The number and the words of each line that holds more than a comment."""
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise ValueError(f"Expected {path} to be UTF-8 text, got UTF-16 or binary. Save it again.")
-    for number, line in enumerate(text.splitlines(), 1):
-        if words := line.partition("#")[0].lower().replace(",", " ").split():
-            yield number, words
-
-
-def _skeleton(path: Path | zipfile.Path) -> tuple[dict[str, list[str]], str, bool]:
-    """Each bone's channels, the root's order of rotations, and whether angles are in radians."""
-    bones: dict[str, list[str]] = {}
-    bone, axes, radians = "", "xyz", False
-    for _, words in _lines(path):
-        match words:
-            case [":root"]:
-                bone = "root"
-            case ["name", name]:
-                bone = name
-            case ["order" | "dof", *channels]:
-                bones[bone] = channels
-            case ["axis", order] if re.fullmatch("[xyz]{3}", order):
-                axes = order
-            case ["angle", unit]:
-                radians = unit.startswith("rad")
-    if sorted(bones.get("root", ())) != ["rx", "ry", "rz", "tx", "ty", "tz"]:
-        raise ValueError(f"Expected {path} to be an ASF skeleton whose :root has six channels.")
-    return bones, axes, radians
-
-
-def _acclaim(path: Path | zipfile.Path, skeleton: Path | zipfile.Path, rate: float) -> Motion:
-    bones, axes, radians = _skeleton(skeleton)
-    frames, values = 0, {bone: list[float]() for bone in bones}
-    for number, (first, *rest) in _lines(path):
-        if first.startswith(":"):
-            radians = {":radians": True, ":degrees": False}.get(first, radians)
-        elif first.isdecimal() and not rest:
-            frames += 1
-        else:
-            try:
-                values[first] += map(float, rest)
-                if not frames or not len(values[first]) == frames * len(rest) == frames * len(
-                    bones[first]
-                ):
-                    raise ValueError
-            except (KeyError, ValueError):
-                raise ValueError(
-                    f"Expected line {number} of {path} to be a frame number, or a bone of "
-                    f"{skeleton} with a number for each channel, once in every frame. Got "
-                    f"{' '.join([first, *rest])[:60]!r}."
-                ) from None
-    if short := [bone for bone in bones if len(values[bone]) < max(frames, 1) * len(bones[bone])]:
-        raise ValueError(f"The last frame of {path} lacks {short}. Is the file cut short?")
-    columns = {
-        f"{bone} {channel}": checks.numbers(values[bone][i :: len(channels)], str(path))
-        for bone, channels in bones.items()
-        for i, channel in enumerate(channels)
-    }
-    position = np.column_stack([columns.pop(f"root t{axis}") for axis in "xyz"])
-    turns = np.column_stack([columns.pop(f"root r{axis}") for axis in axes])
-    angles = np.reshape(list(columns.values()), (-1, frames)).T
-    orientation = Rotation.from_euler(axes, turns, degrees=not radians)
-    return Motion(
-        position, orientation, np.degrees(angles) if radians else angles, tuple(columns), rate
-    )
-
-
-def read_amc(
-    path: str | os.PathLike, skeleton: str | os.PathLike, frames_per_second: float = 120.0
-) -> Motion:
-    """An AMC recording, with its ASF skeleton. The format does not state a frame rate."""
-    return _acclaim(Path(path), Path(skeleton), frames_per_second)
-
-
-def read_bvh(path: str | os.PathLike) -> Motion:
-    """A BVH recording, in which the root has six channels and each other joint three angles."""
-    import pybvh  # Slow to import.
-
-    try:
-        with tempfile.TemporaryDirectory() as folder:  # pybvh refuses names that end in .BVH.
-            copy = shutil.copyfile(path, Path(folder, "motion.bvh"))
-            bvh = pybvh.read_bvh_file(copy, world_up="+y")
-    except (ValueError, LookupError) as error:
-        raise ValueError(f"Expected {path} to be a BVH file in UTF-8, but: {error}") from error
-    (_, *joints), (root_order, *orders) = bvh.joint_names, bvh.euler_orders
-    angles = np.degrees(checks.numbers(bvh.joint_angles, str(path)))
-    return Motion(
-        checks.numbers(bvh.root_pos, str(path)).copy(),
-        Rotation.from_euler(root_order.upper(), angles[:, 0], degrees=True),
-        angles[:, 1:].reshape(len(angles), -1),
-        tuple(f"{j} r{a}" for j, order in zip(joints, orders, strict=True) for a in order.lower()),
-        bvh.fps,
-    )
-
-
-def cmu_walks(folder: Folder = None) -> dict[str, Motion]:
-    """Subject 137 of mocap.cs.cmu.edu, walking once in each of ten styles."""
-
-    def find(name: str) -> Path | zipfile.Path:
-        source = Source("cmu-mocap", f"{_SITE}/{name}", f"sha256:{_SHA256[name]}")
-        path = locate(source, folder, "137.zip")
-        return zipfile.Path(path, name) if path.suffix == ".zip" else path
-
-    skeleton = find("137.asf")
-    return {
-        style: _acclaim(find(f"137_{trial:02}.amc"), skeleton, 120.0)
-        for style, trial in _WALKS.items()
-    }
+    starts = np.arange(0, len(frames) - length + 1, step)
+    limits.require(limits.ENTRIES, windows=len(starts), frames=length, channels=np.size(frames[0]))
+    return np.asarray(frames)[starts[:, None] + range(length)]

@@ -2,13 +2,23 @@
 
 import os
 import tempfile
-from collections.abc import Callable
+import zipfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import pooch
 
 Folder = str | os.PathLike | None
+File = Path | zipfile.Path
+
+
+def lines(path: File) -> Iterator[tuple[int, str]]:
+    """The lines of a text file that are not blank, stripped and with their numbers."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise ValueError(f"Expected {path} to be UTF-8 text, got UTF-16 or binary. Save it again.")
+    return ((n, line.strip()) for n, line in enumerate(text.splitlines(), 1) if line.strip())
 
 
 class Source(NamedTuple):
