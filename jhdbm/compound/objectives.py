@@ -12,7 +12,7 @@ from jhdbm.compound.gradients import from_loss
 from jhdbm.compound.model import Model
 from jhdbm.compound.state import State
 from jhdbm.compound.updates import Diagnostics, Inputs, Update, masked_mean
-from jhdbm.dbm.negative import given_top
+from jhdbm.dbm.negative import from_cases
 from jhdbm.dbm.penalties import Penalty
 
 
@@ -150,7 +150,7 @@ class Conditional(Update):
             state,
             dbm.Learner(state.params, own, ()),
             inputs.v,
-            replace(recipe.method, negative=given_top(negative)),
+            replace(recipe.method, negative=from_cases(negative, top=True)),
             rate=rate,
             weights=inputs.mask & counts.any(-1),
             top=counts,

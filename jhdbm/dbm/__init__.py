@@ -3,6 +3,7 @@
 from jhdbm.dbm import stack
 from jhdbm.dbm.annealing import Partition, Reverse, ais, reverse_ais
 from jhdbm.dbm.clamping import clamp_top
+from jhdbm.dbm.conditioning import condition, with_context
 from jhdbm.dbm.couplings import Convolution, Coupling, Dense, Scaled
 from jhdbm.dbm.downward import with_downward
 from jhdbm.dbm.energies import energy
@@ -28,7 +29,15 @@ from jhdbm.dbm.metrics import (
     unit_health,
 )
 from jhdbm.dbm.negative import Cases, Contrastive, Persistent, Tempered, equilibrium_cases
-from jhdbm.dbm.optimizers import adam, centred, max_norm, muon, scale_by_draws, weight_decay
+from jhdbm.dbm.optimizers import (
+    Momentum,
+    adam,
+    centred,
+    max_norm,
+    muon,
+    scale_by_draws,
+    weight_decay,
+)
 from jhdbm.dbm.params import Params, from_arrays, init, to_arrays
 from jhdbm.dbm.penalties import Shrinkage, Sparsity
 from jhdbm.dbm.recognition import Upward, with_recognition
@@ -41,6 +50,7 @@ from jhdbm.dbm.units import (
     Gaussian,
     Levels,
     Multinomial,
+    Normal,
     Spin,
     Unit,
     standard_normal,
@@ -64,7 +74,9 @@ __all__ = [
     "Levels",
     "MeanField",
     "Method",
+    "Momentum",
     "Multinomial",
+    "Normal",
     "Params",
     "Partition",
     "Persistent",
@@ -81,6 +93,7 @@ __all__ = [
     "ais",
     "centred",
     "clamp_top",
+    "condition",
     "default_rate",
     "descend",
     "energy",
@@ -111,6 +124,7 @@ __all__ = [
     "unit_health",
     "update",
     "weight_decay",
+    "with_context",
     "with_downward",
     "with_recognition",
 ]

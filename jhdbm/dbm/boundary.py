@@ -62,15 +62,21 @@ def evaluator(function: Callable[P, R]) -> Callable[P, R]:
     Under `jit`, `vmap` and `grad` there are no values to check.
     """
     signature = inspect.signature(function)
+    names = signature.parameters.keys()
+    pairs_rows = "temperatures" not in names and bool(names & {"v", "layers", "top"})
 
     @wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> R:
-        if checks.traced((args, kwargs)):
-            return function(*args, **kwargs)
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
         if not isinstance(params := bound.arguments["params"], Params):
             raise TypeError(f"Expected dbm.Params, got {type(params).__name__}. Pass its .params.")
+        if params.context is not None:
+            raise ValueError("This model needs a context. Pass dbm.condition(params, context).")
+        if params.by_row and not pairs_rows:
+            raise ValueError("Expected a model given one context, got several. Use jax.vmap.")
+        if checks.traced((args, kwargs)):
+            return function(*args, **kwargs)
         with jax.enable_x64() if params.needs_float64 else nullcontext():
             with jax.ensure_compile_time_eval():
                 _check_arguments(bound.arguments)

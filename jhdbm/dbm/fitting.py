@@ -11,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jhdbm import checkpoints, checks, limits, loop
+from jhdbm import checkpoints, checks, limits, loop, tables
 from jhdbm._numerics.shapes import in_chunks
 from jhdbm.checkpoints import Progress
 from jhdbm.dbm import stack, training
+from jhdbm.dbm.conditioning import condition, with_context
 from jhdbm.dbm.learning import Method
 from jhdbm.dbm.metrics import reconstruction_error
 from jhdbm.dbm.negative import Contrastive, Persistent
@@ -78,6 +79,16 @@ def _prepared(
     if isinstance(units, Params):
         return rescaling.params(units) if rescaling else units, x, rescaling
     return init(key, layers, loop.sample(x)), x, rescaling
+
+
+def _with_context(params: Params, context: Any, rows: int) -> tuple[Params, np.ndarray]:
+    """The model with any context weights that it lacks, and the checked context."""
+    context = checks.numbers(context, "context")
+    if context.ndim != 2 or len(context) != rows:
+        raise ValueError(f"Expected a context of shape [{rows}, columns], got {context.shape}.")
+    if tables.exceed_float32(*tables.moments(some := loop.sample(context))):
+        raise ValueError("Expected a context that float32 can resolve. Standardise its columns.")
+    return with_context(params, some) if params.context is None else params, context
 
 
 def _pretrain(
@@ -148,6 +159,7 @@ def fit(
     learning_rate: float | None = None,
     pretrain_epochs: int = 0,
     sample_weights: Any = None,
+    context: Any = None,
     callback: Callable[[Fit], bool | None] | None = None,
     checkpoint: str | os.PathLike | None = None,
     resume: Fit | Run | None = None,
@@ -167,6 +179,8 @@ def fit(
         learning_rate: the optimiser's starting rate; `default_rate` if left out.
         pretrain_epochs: passes of `pretrain` for each layer beforehand.
         sample_weights: how much each row counts.
+        context: a row for each row of `x`, to learn P(x | context); see `condition`. Chains then
+            start from the cases, as in contrastive divergence.
         callback: called after each epoch with the result so far. Return true to stop.
         checkpoint: a folder in which the result so far is saved, now and then and at the end.
         resume: the result of a call on the same data, such as ``jhdbm.load(checkpoint)``, to go on
@@ -190,6 +204,12 @@ def fit(
     x = checks.numbers(x, "x")
     weights, fingerprint = _checked_weights(sample_weights, len(x)), checks.fingerprint(x)
     params, data, rescaling = _prepared(init_key, x, units)
+    joined, probes = data, _spread(weights)
+    if context is not None:
+        params, context = _with_context(params, context, len(x))
+        joined, fingerprint = np.hstack([data, context]), fingerprint ^ checks.fingerprint(context)
+    elif params.context is not None:
+        raise ValueError("Expected context=, since the model has weights for one.")
     limits.require(limits.ENTRIES, batch_size=batch_size, units=max(u.width for u in params.units))
     per_epoch = loop.steps_per_epoch(len(x), batch_size)
     limits.require(limits.STEPS, epochs=max(epochs, pretrain_epochs), batches=per_epoch)
@@ -211,12 +231,11 @@ def fit(
                     partial(result, stage, history), 0, f"layer {len(stage.finished) + 1}"
                 )
             run = start(stage.model, method, epochs)
-        batches, probes = loop.Loop(loop_key, data, batch_size, mesh=mesh), x[_spread(weights)]
+        batches = loop.Loop(loop_key, joined, batch_size, mesh=mesh)
         for advanced, _ in batches.watch(training.step, run, method, epochs * per_epoch):
             found = result(advanced, history)
-            history = np.append(
-                history, np.asarray(reconstruction_error(found.params, probes)).mean()
-            )
+            given = found.params if context is None else condition(found.params, context[probes])
+            history = np.append(history, np.asarray(reconstruction_error(given, x[probes])).mean())
             note, found = f"error={history[-1]:.3g}", found._replace(history=history)
             yield Progress(lambda found=found: found, len(history), "DBM", note, callback)  # type: ignore[misc]
 

@@ -94,7 +94,9 @@ def _settle(
     v: Float[Array, "*#batch visible"],
     top: Float[Array, "*#batch top"] | None,
     known: Array | None,
+    biases: Layers | None,
 ) -> MeanField:
+    params = params.replace(biases=biases or params.biases)
     start = [v, *params.resting[1:]]
     free = list(range(1, len(start)))
     if top is not None:
@@ -165,6 +167,7 @@ def mean_field(
         params.as_layer(0, v),
         None if top is None else params.as_layer(params.depth, top),
         None if known is None else known_entries(params, known),
+        params.biases if params.by_row else None,
     )
     # However wide the layers, a block keeps enough rows for quick matrix products. A convolution
     # has those with a few images, and then a row that is slow to converge holds up few others.

@@ -12,12 +12,13 @@ import optax
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from jhdbm.dbm import mixed
+from jhdbm.dbm.conditioning import condition
 from jhdbm.dbm.energies import joint_energy
 from jhdbm.dbm.inference import MeanField, mean_field
 from jhdbm.dbm.metrics import squared_error
-from jhdbm.dbm.negative import Cases, Negative, Persistent
+from jhdbm.dbm.negative import Cases, Negative, Persistent, from_cases
 from jhdbm.dbm.optimizers import Optimizer, adam, at_rate, centred
-from jhdbm.dbm.params import Layers, Params
+from jhdbm.dbm.params import Context, Layers, Params
 from jhdbm.dbm.penalties import Penalty, Shrinkage, Sparsity
 from jhdbm.dbm.recognition import recognition_loss
 from jhdbm.dbm.sampling import start_chains
@@ -39,6 +40,13 @@ class Infer:
 
     def __call__(self, params: Params, v: Array, top: Array | None = None) -> MeanField:
         return mean_field(params, v, iterations=self.iterations, tolerance=self.tolerance, top=top)
+
+
+def _context(params: Params, other: Params) -> Context | None:
+    """The context weights of `other`, with the fixed standardisation of `params`."""
+    if params.context is None or other.context is None:
+        return None
+    return params.context._replace(weights=other.context.weights)
 
 
 @dataclass(frozen=True)
@@ -87,17 +95,24 @@ class Method:
         return self.penalty(params, data)
 
     def descend(
-        self, params: Params, grads: Params, state: optax.OptState, rate: ArrayLike, cases: Cases
+        self,
+        params: Params,
+        grads: Params,
+        state: optax.OptState,
+        rate: ArrayLike,
+        cases: Cases,
+        context: Array | None = None,
     ) -> tuple[Params, optax.OptState]:
         """One step of the optimiser, within the trust region at `cases`. Offsets do not move."""
         grads = grads.replace(offsets=optax.tree.zeros_like(grads.offsets))
         step, state = self.transformation(params, rate).update(grads, state, params)
         if self.trust is not None:
-            reach = jnp.maximum(_reach(params, step, cases), self.trust)
+            reach = jnp.maximum(_reach(params, step, cases, context), self.trust)
             step = optax.tree.scale(self.trust / reach, step)
         moved = optax.apply_updates(params, step)
         units = (old.updated(new) for old, new in zip(params.units, moved.units, strict=True))
-        return moved.replace(units=tuple(units), offsets=params.offsets), state
+        moved = moved.replace(units=tuple(units), context=_context(params, moved))
+        return moved.replace(offsets=params.offsets), state
 
 
 class Learner(NamedTuple):
@@ -129,7 +144,8 @@ def learner(
 ) -> Learner:
     """Start learning from `params`, with `chains` persistent chains for each replica."""
     params = params.replace(offsets=params.resting)
-    states = start_chains(key, params, chains * getattr(method.negative, "replicas", 1))
+    count = chains * getattr(method.negative, "replicas", 1)
+    states = start_chains(key, params, count) if params.context is None else ()
     return Learner(params, method.start(params), states)
 
 
@@ -153,23 +169,30 @@ def gradient(
     )
 
     def loss(params: Params) -> Array:
-        energies = joint_energy(mixed.for_gradients(params, rounded), both.layers)
+        twice = mixed.for_gradients(params, rounded)
+        if params.by_row:
+            twice = twice.replace(biases=tuple(jnp.tile(bias, (2, 1)) for bias in params.biases))
+        energies = joint_energy(twice, both.layers)
         total = both.mean(energies) + recognition_loss(params, data)
         return scale * (total + sum(penalty(params, data) for penalty in penalties))
 
     return jax.grad(loss)(params)
 
 
-def _probes(cases: Cases) -> Cases:
-    """A few of the cases, for measurements that need not cost a whole matrix product."""
+def _probes(params: Params, cases: Cases, context: Array | None) -> tuple[Params, Cases]:
+    """A few of the cases and their model, for measurements that need no whole matrix product."""
     rows = jnp.argsort(cases.weights == 0)[:_PROBES]
     layers, weights = jax.tree.map(lambda each: each[rows], cases)
-    return Cases(layers, weights / weights.sum())
+    given = params if context is None else condition(params, context[rows])
+    return given, Cases(layers, weights / weights.sum())
 
 
-def _reach(params: Params, step: Params, cases: Cases) -> Float[Array, ""]:
+def _reach(params: Params, step: Params, cases: Cases, context: Array | None) -> Float[Array, ""]:
     """The root mean square by which a step moves the inputs of the layer that it moves most."""
-    cases, change = _probes(cases), params.replace(weights=step.weights, biases=step.biases)
+    change = params.replace(
+        weights=step.weights, biases=step.biases, context=_context(params, step)
+    )
+    change, cases = _probes(change, cases, context)
     shifts = (change.total_input(cases.layers, index) for index in range(len(cases.layers)))
     return jnp.sqrt(jnp.stack([cases.mean(jnp.mean(shift**2, -1)) for shift in shifts]).max())
 
@@ -185,6 +208,7 @@ def update(
     weights: Float[ArrayLike, " batch"] | None = None,
     total: ArrayLike | None = None,
     top: Float[Array, "batch top"] | None = None,
+    context: Float[ArrayLike, "batch context"] | None = None,
     penalty_weight: ArrayLike = 1.0,
 ) -> tuple[Learner, Info]:
     """Learn from one minibatch.
@@ -199,27 +223,32 @@ def update(
         total: the expected sum of a batch's weights, if that sum varies. The step is scaled by
             their ratio, without which small batches would discount heavy rows.
         top: each row's top layer, to learn the conditional DBM; clamp the negative phase to it.
+        context: each row's, for a model made by `with_context`. Chains then start from the cases.
         penalty_weight: multiplies the method's penalty.
     """
     v, rate = state.params.as_layer(0, v), default_rate(state.params) if rate is None else rate
     weights = jnp.ones(len(v), v.dtype) if weights is None else jnp.asarray(weights, v.dtype)
+    negative, seen = method.negative, None
+    if context is not None:
+        negative, seen = from_cases(negative), jnp.where(weights[:, None] > 0, context, 0)
 
     def learn(state: Learner) -> tuple[Learner, Float[Array, ""]]:
         params, rounded = state.params, mixed.chosen(state.params, len(v), method.mixed)
-        quick = mixed.for_states(params, rounded)
+        given, back = jax.vjp(lambda each: each if seen is None else condition(each, seen), params)
+        quick = mixed.for_states(given, rounded)
         posterior = method.infer(quick, jnp.where(weights[:, None] > 0, v, params.resting[0]), top)
         data = Cases(posterior.layers, weights / weights.sum())
-        chains, model = method.negative(key, quick, state.chains, data)
+        chains, model = negative(key, quick, state.chains, data)
         penalties: list = [lambda at, cases: penalty_weight * method.penalised(at, cases, top)]
         if params.depth > 1 and top is None and isinstance(params.units[-1], Multinomial):
             penalties.append(Sparsity(cost=method.balance, layers=(params.depth,)))
         scale = 1.0 if total is None else weights.sum() / total
-        grads = gradient(params, data, model, *penalties, scale=scale, rounded=rounded)
-        moved, opt_state = method.descend(params, grads, state.opt_state, rate, model)
+        (grads,) = back(gradient(given, data, model, *penalties, scale=scale, rounded=rounded))
+        moved, opt_state = method.descend(params, grads, state.opt_state, rate, model, seen)
         means = tuple(map(data.mean, data.layers))
         moved = moved.replace(offsets=optax.incremental_update(means, params.resting, _OFFSET_RATE))
-        probes = _probes(data)
-        error = probes.mean(squared_error(params, probes.layers))
+        few, probes = _probes(params, data, seen)
+        error = probes.mean(squared_error(few, probes.layers))
         return Learner(moved, opt_state, chains), error
 
     state, error = jax.lax.cond(

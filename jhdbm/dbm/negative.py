@@ -132,26 +132,33 @@ class Tempered:
 
 
 @dataclass(frozen=True)
-class _GivenTop:
+class _FromCases:
     negative: Negative
+    top: bool
 
     def __call__(
         self, key: PRNGKeyArray, params: Params, chains: Layers, data: Cases
     ) -> tuple[Layers, Cases]:
         (start_key, key), top = jax.random.split(key), data.layers[-1]
-        clamped = Clamped(top.shape[-1], params.units[-1], top)
-        params = params.replace(units=(*params.units[:-1], clamped))
+        if self.top:
+            clamped = Clamped(top.shape[-1], params.units[-1], top)
+            params = params.replace(units=(*params.units[:-1], clamped))
         replicas = getattr(self.negative, "replicas", 1)
-        start = tuple(jnp.tile(layer, (replicas, 1)) for layer in data.layers)
+        start = tuple(jnp.tile(layer, (replicas, 1, 1)) for layer in data.layers)
         start = gibbs(start_key, params, start, clamp=range(0, len(start), 2))
-        _, cases = self.negative(key, params, start, data)
-        weights = cases.weights * jnp.resize(data.weights > 0, cases.weights.shape)
+        _, cases = self.negative(key, params, tuple(map(jnp.concatenate, start)), data)
+        weights = cases.weights * jnp.resize(data.weights, cases.weights.shape)
         return chains, cases._replace(weights=weights / weights.sum())
 
 
-def given_top(negative: Negative) -> Negative:
-    """The same negative phase for the conditional DBM: from each case, with its top layer held."""
+def from_cases(negative: Negative, *, top: bool = False) -> Negative:
+    """The same negative phase with a chain from each case, and if `top` with its top layer held.
+
+    A conditional model needs this, since each case has a partition function of its own.
+    """
     if type(negative) in (Persistent, Contrastive):
-        clamp = (*getattr(negative, "clamp", ()), -1)
+        clamp = getattr(negative, "clamp", ()) + (-1,) * top
         return Contrastive(negative.steps, clamp)  # type: ignore[attr-defined]
-    return _GivenTop(negative)
+    if isinstance(negative, _FromCases):
+        return _FromCases(negative.negative, top or negative.top)
+    return _FromCases(negative, top)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import jax
@@ -64,6 +65,16 @@ def adam(rate: ArrayLike, b1: float = 0.0) -> optax.GradientTransformation:
         return optax.chain(optax.adam(rate, b1, 0.99, 1e-6), scale_by_draws())
     plain = optax.rmsprop(rate, decay=0.99, eps=1e-6, eps_in_sqrt=False, bias_correction=True)
     return optax.chain(plain, scale_by_draws())
+
+
+@dataclass(frozen=True)
+class Momentum:
+    """`adam` with the momentum `b1`, as a piece of a recipe. It suits chains that start afresh."""
+
+    b1: float = 0.9
+
+    def __call__(self, rate: ArrayLike) -> optax.GradientTransformation:
+        return adam(rate, self.b1)
 
 
 def muon(rate: ArrayLike) -> optax.GradientTransformation:

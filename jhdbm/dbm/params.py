@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,21 +20,30 @@ Layers = tuple[Float[Array, "... _"], ...]
 _FIRST_GAIN = 0.3
 
 
+class Context(NamedTuple):
+    """Weights from a context to each layer. They meet ``(context - mean) / scale``."""
+
+    weights: tuple[Float[Array, "context _"], ...]
+    mean: Float[Array, " context"]
+    scale: Float[Array, " context"]
+
+
 class Params(struct.PyTreeNode):
     """A DBM in uncentred form. Layer 0 is visible, and ``weights[l]`` joins layers l and l + 1.
 
-    The last three fields do not enter the energy. Offsets are each layer's mean under the data:
-    training centres on them, and mean field starts from them, as corrected by `recognition`.
-    `downward` is a learned pass for `descend`.
+    Offsets, `recognition` and `downward` do not enter the energy. Offsets are each layer's mean
+    under the data: training centres on them, and mean field starts from them, as corrected by
+    `recognition`. `downward` is a learned pass for `descend`. For `context`, see `condition`.
     """
 
     units: tuple[Unit, ...]
     weights: tuple[Array, ...]
-    biases: tuple[Float[Array, " size"], ...]
+    biases: Layers
     couplings: tuple[Coupling, ...] = static()
     offsets: Layers | None = None
     recognition: Callable[[Layer], Layers] | None = None
     downward: Callable[["Params", Layer], Layer] | None = None
+    context: Context | None = None
 
     @property
     def depth(self) -> int:
@@ -61,6 +70,11 @@ class Params(struct.PyTreeNode):
             unit.mean(bias) for unit, bias in zip(self.units, self.biases, strict=True)
         )
 
+    @property
+    def by_row(self) -> bool:
+        """Whether each row has biases of its own, as after `condition` on a batch."""
+        return self.biases[0].ndim > 1
+
     def as_layer(self, index: int, values: ArrayLike) -> Layer:
         """`values` as states of one layer, in the precision of the parameters."""
         if self.needs_float64 and not jax.config.read("jax_enable_x64"):
@@ -83,7 +97,7 @@ class Params(struct.PyTreeNode):
                 f"Expected {len(self.units)} layers, the visible one first, got {len(layers)}."
             )
         states = [self.as_layer(index, values) for index, values in enumerate(layers)]
-        batch = jnp.broadcast_shapes(*(state.shape[:-1] for state in states))
+        batch = jnp.broadcast_shapes(*(each.shape[:-1] for each in (*states, self.biases[0])))
         return tuple(jnp.broadcast_to(state, (*batch, state.shape[-1])) for state in states)
 
     def coupled_input(
@@ -192,6 +206,8 @@ def to_arrays(params: Params) -> tuple[tuple[Unit, ...], tuple[Array, ...], tupl
     Each unit carries its layer's offset, from which mean field starts, so that the copy gives the
     same figures.
     """
+    if params.context is not None:
+        raise ValueError("Expected a model with no context. Call dbm.condition, or use jhdbm.save.")
     pairs = zip(params.units, params.offsets or [None] * len(params.units), strict=True)
     return (
         tuple(unit.replace(offset=offset) for unit, offset in pairs),

@@ -43,17 +43,20 @@ class Pretraining(NamedTuple):
 
 
 def step(key: PRNGKeyArray, run: Run, batch: loop.Batch, method: Method) -> tuple[Run, Info]:
-    """One update, at the rate that the run has reached."""
+    """One update, at the rate that the run has reached. Any context follows the visible layer."""
+    params = run.learner.params
+    v, context = jnp.split(batch.x, [params.units[0].width], 1)
     # A lone epoch keeps its rate, so that it equals the first of two.
     several = run.steps > loop.steps_per_epoch(len(run.sample_weights), len(batch.x))
     state, info = update(
         jax.random.fold_in(key, run.step),
         run.learner,
-        batch.x,
+        v,
         method,
         rate=run.rate * rate_schedule(several * run.step / run.steps),
         weights=batch.mask * run.sample_weights[batch.index],
         total=batch.mask.sum(),
+        context=None if params.context is None else context,
     )
     # `fit` measures the error once an epoch, which spares each step a matrix product.
     return run._replace(learner=state, step=run.step + 1), info._replace(error=jnp.zeros(()))

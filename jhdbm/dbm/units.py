@@ -434,3 +434,13 @@ class Gaussian(Unit):
 def standard_normal(size: int) -> Gaussian:
     """Gaussian units whose centre stays 0 and whose scale stays 1, for standardised data."""
     return Gaussian(size, scale=1.0, loc=0.0)
+
+
+@dataclass(frozen=True)
+class Normal:
+    """Makes a `Gaussian` visible layer from its width, with the centre 0 and a fixed `scale`."""
+
+    scale: float
+
+    def __call__(self, size: int) -> Gaussian:
+        return Gaussian(size, scale=self.scale, loc=0.0)

@@ -116,7 +116,7 @@ def test_the_default_presets_use_their_negative_phase():
 def test_any_negative_phase_samples_the_conditional_machine():
     oracle, top = Oracle("deep"), np.array([[1.0, 0, 1]])
     data = dbm.Cases(dbm.mean_field(oracle.params, oracle.visible[:1], top=top).layers, jnp.ones(1))
-    negative = dbm.negative.given_top(dbm.Tempered(40, replicas=2, hottest=0.7))
+    negative = dbm.negative.from_cases(dbm.Tempered(40, replicas=2, hottest=0.7), top=True)
     draw = jax.jit(jax.vmap(lambda key: negative(key, oracle.params, (), data)[1].layers))
     layers = [layer[:, 0] for layer in draw(jax.random.split(KEY, 10_000))]
     exact = oracle.probabilities(np.all(oracle.layers[-1] == top, 1)) @ oracle.statistics(
