@@ -51,14 +51,16 @@ def characters(development: bool) -> Iterator[Split]:
     yield Split(f"seed {seed}", *parts, dict(zip(labels, alphabets, strict=True)))
 
 
+def halves(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The two halves of a recording, with 30 frames left out between them."""
+    return frames[: len(frames) // 2 - 15], frames[len(frames) // 2 + 15 :]
+
+
 def motion(development: bool) -> Iterator[Split]:
     """Each style is new in turn. First halves teach and second halves test.
 
     Development halves the first halves again. Training takes equally many windows of each style.
     """
-
-    def halves(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return frames[: len(frames) // 2 - 15], frames[len(frames) // 2 + 15 :]  # 0.5 s apart.
 
     walks = datasets.cmu_walks()
     pairs = [halves(walk.poses()[360::2]) for walk in walks.values()]

@@ -24,7 +24,9 @@ from jhdbm.compound import (
     generate,
     init,
     predict_proba,
+    rollout,
     score,
+    segment,
     train_step,
     visible,
 )
@@ -65,8 +67,10 @@ __all__ = [
     "plot",
     "predict_proba",
     "recipes",
+    "rollout",
     "save",
     "score",
+    "segment",
     "train_step",
     "visible",
 ]

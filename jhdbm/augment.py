@@ -1,6 +1,6 @@
-"""Random changes to images for training, each called as ``augment(key, images, labels)``.
+"""Random changes to inputs for training, each called as ``augment(key, images, labels)``.
 
-They act on the front end's output, ``[batch, height, width]`` with or without channels.
+They act on the front end's output. Images are ``[batch, height, width]`` with or without channels.
 """
 
 from dataclasses import dataclass
@@ -56,3 +56,16 @@ class Turns:
         images = jnp.where(up, images[:, ::-1], images)
         images = jnp.where(across, images[:, :, ::-1], images)
         return jnp.where(diagonal, images.swapaxes(1, 2), images)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Gaussian noise on every entry. It suits inputs of any shape.
+
+    Overlapping windows of one take agree far better than two takes do, and this stands in for that.
+    """
+
+    deviation: float
+
+    def __call__(self, key: PRNGKeyArray, v: Array, labels: Int[Array, " batch"]) -> Array:
+        return v + self.deviation * jax.random.normal(key, v.shape)

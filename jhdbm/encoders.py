@@ -48,6 +48,20 @@ class Average(linen.Module):
         return v.reshape(len(v), -1, v.shape[-1]).mean(1)
 
 
+class Tail(linen.Module):
+    """Another encoder on the last `rows` rows, where `frontends.Gait` sums up a window."""
+
+    inner: linen.Module
+    rows: int = 3
+
+    @property
+    def spread(self) -> float:
+        return getattr(self.inner, "spread", _SPREAD)
+
+    def __call__(self, v: Array) -> Array:
+        return self.inner(v[:, -self.rows :].reshape(len(v), -1))
+
+
 class Fourier(linen.Module):
     """Random Fourier features (Rahimi and Recht, 2007), for whitened rows.
 

@@ -8,17 +8,21 @@ from typing import Any
 import numpy as np
 
 from jhdbm import dbm, encoders, frontends, hdp
-from jhdbm.augment import Jitter, Turns
+from jhdbm.augment import Jitter, Noise, Turns
 from jhdbm.compound import (
+    Bearings,
     Classify,
     Conditional,
     Encoded,
     Episodes,
     Greedy,
     GroupClasses,
+    History,
     Joint,
     Likelihood,
+    NextFrame,
     Opening,
+    OwnWeights,
     Phase,
     Predictor,
     Recall,
@@ -192,8 +196,8 @@ def natural_images_dbm(
 ) -> Recipe:
     """For the inputs of `natural_images`, as `characters_dbm` is for drawings."""
     jitter = Jitter(shift=0.05, mirror=True)
-    task = Classify((jitter,), rebuild=2e-4, enough=80)
-    reading = Phase("reading", 4, Settle(task, 3e-4, chains=4, predictor=_SHARPER), min_steps=400)
+    task, rule = Classify((jitter,), rebuild=2e-4, enough=80), Predictor(250.0, power=0.3)
+    reading = Phase("reading", 6, Settle(task, 4e-3, chains=4, predictor=rule), min_steps=400)
     layers = _three_convolutions(size, 3, filters, 4)
     sizes = {"feedback": 1 / 48, "topics": 96, "predictor": Predictor(400.0, power=0.25), **sizes}
     return convolutional(frontends.Intensities(size), layers, reading, [jitter], **sizes)
@@ -214,20 +218,37 @@ def characters(size: int = 28, width: int = 32, **sizes: Any) -> Recipe:
     return compound(front_end, dbm.Bernoulli, encoder, [reading], **sizes)
 
 
-def natural_images(size: int = 32, width: int = 32, **sizes: Any) -> Recipe:
+def natural_images(size: int = 32, width: int = 64, **sizes: Any) -> Recipe:
     """For 8-bit RGB photographs ``[n, height, width, 3]``. The keywords are as for `characters`."""
     jitter = Jitter(shift=0.05, mirror=True)
-    reading = Phase("reading", 16, Classify((jitter,), rebuild=5e-5, enough=80), min_steps=400)
+    reading = Phase("reading", 12, Classify((jitter,), rebuild=5e-5, enough=80), min_steps=400)
     front_end, encoder = frontends.Photos(size), encoders.ConvNet(width, pooled=True)
     sizes = {"hidden": (256,), "topics": 96, "epochs": 1, **sizes}
     sizes.setdefault("predictor", Predictor(250.0, power=0.3))
     return compound(front_end, dbm.Gaussian, encoder, [reading], [jitter], **sizes)
 
 
-def motion(**sizes: Any) -> Recipe:
-    """For windows ``[n, frames, channels]`` of joint angles. Keywords are those of `compound`."""
-    sizes = {"words": 512, "topics": 32, "superclasses": 16, **sizes}
-    return compound(frontends.Windows(), dbm.standard_normal, encoders.Average(), **sizes)
+def motion(*, hidden: Sequence[int] = (256,), epochs: int = 20, **sizes: Any) -> Recipe:
+    """For windows ``[n, frames, channels]`` of joint angles: a temporal DBM; see `History`.
+
+    Its words describe a window's posture and dynamics. The keywords are those of `compound`.
+    """
+    sizes = {"words": 512, "topics": 32, "jitter": [Noise(1.8)], **sizes}
+    sizes.setdefault("predictor", Predictor(2500.0, 0.6, 0.1, 0.15))
+    encoder = encoders.Tail(encoders.Fourier(reach=8.0, spread=1.5))
+    static = compound(frontends.Gait(), dbm.Normal(0.6), encoder, hidden=hidden, **sizes)
+    dynamics = [
+        Phase("bearings", 1, Bearings()),
+        Phase("dynamics", epochs, NextFrame(), min_steps=1500),
+        Phase("styles", 4, OwnWeights(), min_steps=100),
+    ]
+    return replace(
+        static,
+        phases=(*static.phases[:-1], *_scaled(dynamics, sizes.get("effort", 1.0))),
+        history=History(),
+        negative=dbm.Contrastive(3),
+        optimizer=dbm.Momentum(),
+    )
 
 
 def vectors(**sizes: Any) -> Recipe:

@@ -8,7 +8,7 @@ import optax
 
 from jhdbm import augment, compound, dbm, encoders, frontends, hdp, storage
 from jhdbm.compound import Model, Recipe, State, format_1, saving
-from jhdbm.dbm import downward, recognition, stack, training
+from jhdbm.dbm import downward, params, recognition, stack, training
 from jhdbm.hdp import nuts, seating
 from jhdbm.storage import pieces as codec
 
@@ -16,20 +16,21 @@ from jhdbm.storage import pieces as codec
 codec.BUILT_IN |= {
     f"{prefix}{name}": getattr(module, name)
     for prefix, module, names in (
-        ("", augment, "Jitter Turns"),
+        ("", augment, "Jitter Noise Turns"),
         ("", compound, "Recipe Phase Predictor Together Sweep BottomUp Encoded Joint"),
         ("", compound, "Greedy Likelihood Conditional Classify Episodes Settle Tally"),
-        ("", compound, "GroupClasses Recall SeedTopics"),
+        ("", compound, "GroupClasses Recall SeedTopics History Bearings NextFrame OwnWeights"),
         ("", dbm, "Bernoulli Categorical Gaussian Multinomial Spin standard_normal"),
         ("", dbm, "Dense Convolution Infer Contrastive Persistent Tempered"),
-        ("", dbm, "Binomial Levels Scaled"),
-        ("", frontends, "Intensities Whitened"),
+        ("", dbm, "Binomial Levels Normal Scaled Momentum"),
+        ("", frontends, "Gait Intensities Whitened"),
         ("", dbm, "Sparsity Shrinkage Upward adam"),
-        ("", encoders, "Average ConvNet Fourier muon"),
+        ("", encoders, "Average ConvNet Fourier Tail muon"),
         ("", frontends, "Identity Glyphs Photos Patches Standardise Whiten Windows"),
         ("", hdp, "Prior Gamma Gibbs NUTS model cluster_classes"),
         ("dbm.", dbm, "Params Fit Run Learner muon"),
         ("dbm.", downward, "Downward"),
+        ("dbm.", params, "Context"),
         ("dbm.", recognition, "Recognition"),
         ("dbm.", stack, "Doubled"),
         ("dbm.", training, "Pretraining"),

@@ -12,9 +12,7 @@
 # The model trains on the digits 0 to 5. Six classes are few, so expect a modest result.
 
 # %%
-import os
 from functools import partial
-from pathlib import Path
 
 import jax
 import matplotlib.pyplot as plt
@@ -71,23 +69,3 @@ print(f"other sixes: {chances[:, -2].mean():.2f} for six, {chances[:, -1].mean()
 # %%
 draws = [jhdbm.generate(draw_key, model, example[None], count=7) for example in examples]
 plot.generated(plt.subplots()[1], jhdbm.visible(model, examples), draws)
-
-# %% [markdown]
-# ## Walking styles
-#
-# This part needs the CMU recordings in `$JHDBM_DATA`. It trains on nine styles, and learns the
-# tenth from a sixth of a second. The first half of each recording teaches, and the second tests.
-
-# %%
-if "JHDBM_DATA" in os.environ and Path(os.environ["JHDBM_DATA"], "cmu-mocap").is_dir():
-    walks = {style: walk.poses()[360::2] for style, walk in datasets.cmu_walks().items()}
-
-    def cut(part):
-        pieces = [datasets.windows(part(frames), step=2) for frames in walks.values()]
-        return np.concatenate(pieces), np.repeat(list(walks), [len(each) for each in pieces])
-
-    x, styles = cut(lambda frames: frames[: len(frames) // 2 - 15])
-    test = cut(lambda frames: frames[len(frames) // 2 + 15 :])
-    new = styles == "gangly"
-    walker = jhdbm.fit(fit_key, x[~new], styles[~new], jhdbm.recipes.motion(effort=EFFORT))
-    print(evaluate.against_the_rest(partial(jhdbm.score, walker), x[new], styles[new], *test))

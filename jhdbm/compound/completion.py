@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jhdbm import checks, dbm, limits, tables
 from jhdbm.compound.generation import chosen_class, class_words
 from jhdbm.compound.model import Model, visible
+from jhdbm.compound.rollouts import fill_gaps
 from jhdbm.dbm.params import Layers
 from jhdbm.keys import fast_key
 
@@ -65,6 +66,8 @@ def complete(
     The top layer is held at the class's expected words. The gap starts as what those words give,
     and then each sweep draws the hidden layers and sets the gap to its mean given them.
 
+    A temporal model takes recordings of any length, and fills each frame from those before it.
+
     Args:
         key: the source of randomness.
         model: a trained model.
@@ -84,6 +87,8 @@ def complete(
         known = tables.by_name(known, model.columns, "known")
     known = _mask(known, x.shape)
     x = checks.numbers(np.where(known, x, 0), "x")
+    if model.recipe.history is not None:
+        return fill_gaps(model, x, known, label, examples)
     filled = np.where(known, x, model.recipe.front_end.filler(model.fitted, x, known))
     top = None
     if label is not None or examples is not None:

@@ -50,6 +50,8 @@ _UPDATES = {
 }
 #: What a state of format 1 did not record.
 _UNKNOWN = {"fingerprint": np.uint32(0), "radius": np.float32(np.inf)}
+#: The parts of a recipe in which some preset has changed.
+_CHANGED = "front_end visible encoder hidden prior predictor siblings optimizer negative".split()  # noqa: SIM905
 #: The floor that each of these front ends had built in.
 _FLOORS = {"Standardise": 0.01, "Whiten": 0.5, "Windows": 0.5}
 
@@ -85,8 +87,8 @@ def _recipe(data: dict, given: Recipe | None) -> Recipe:
     """The saved recipe. One that is given may be built on a preset, which has changed since."""
     if given is None:
         return pieces.decode(data)
-    found: dict = {"phases": _phases(data["settings"]["phases"]["tuple"], given)}
-    for name in ("front_end", "encoder", "hidden", "prior", "predictor", "siblings"):
+    found: dict = {"history": None, "phases": _phases(data["settings"]["phases"]["tuple"], given)}
+    for name in _CHANGED:
         with suppress(pieces.CustomPiece):
             found[name] = pieces.decode(data["settings"][name])
     return replace(given, **found)

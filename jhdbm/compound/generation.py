@@ -5,14 +5,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jhdbm import checks, dbm, hdp, limits
 from jhdbm._numerics import random
 from jhdbm.compound.model import Model, visible
 from jhdbm.compound.posteriors import ClassPosteriors
-from jhdbm.compound.predictive import Predictive, soften
+from jhdbm.compound.predictive import Predictive
+from jhdbm.compound.rollouts import rollout
+from jhdbm.compound.scoring import class_row
 from jhdbm.compound.words import Documents, Encoded, Sweep
 from jhdbm.hdp.conjugate import normalised
 from jhdbm.hdp.fold_in import sampled_topics
@@ -30,8 +31,7 @@ def class_words(
     model: Model, one: ClassPosteriors, variety: float = 1.0
 ) -> Float[Array, "1 words"]:
     """A class's predictive distribution over words, as sharp as those that the DBM reads."""
-    predictive = _cooled(model, variety)
-    return soften(predictive.words(one), 1 / predictive.power)
+    return _cooled(model, variety).sharp_words(one)
 
 
 @jax.jit
@@ -83,10 +83,7 @@ def chosen_class(
         raise ValueError("Expected either examples of a new class or label= of a known one.")
     if examples is not None:
         return _class_of(key, model.anonymous, visible(model, examples, "examples"), variety)
-    if label not in model.classes:
-        raise ValueError(f"Expected a label from model.classes, got {label!r}.")
-    row = [model.classes.index(label)]
-    return jax.tree.map(lambda leaf: np.asarray(leaf)[row], model.posteriors)
+    return class_row(model, label, model.posteriors)
 
 
 def generate(
@@ -104,6 +101,7 @@ def generate(
 
     The examples act through the HDP alone. Each result is the visible layer's mean after Gibbs
     sampling given the words, in the terms of raw inputs as far as the front end can be undone.
+    From a temporal model, the results are windows along one `rollout`.
 
     Args:
         key: the source of randomness.
@@ -123,11 +121,23 @@ def generate(
     limits.require(limits.SWEEPS, sweeps=sweeps)
     if not (variety > 0 and beta > 0):
         raise ValueError(f"Expected variety and beta to be above 0, got {variety} and {beta}.")
+    if model.recipe.history is not None:
+        frames = rollout(key, model, examples, count * model.window, label, variety=variety)
+        return jnp.asarray(frames.reshape(count, model.window, -1))
     example_key, key = jax.random.split(fast_key(key))
     one = chosen_class(example_key, model, examples, label, variety)
     return _members(key, model.anonymous, one, variety, beta, count, sweeps)
 
 
 def render(model: Model, words: Float[ArrayLike, "rows words"]) -> Float[Array, "rows ..."]:
-    """Distributions over words, such as topics, as the inputs that one pass downwards gives."""
+    """Distributions over words, such as topics, as the inputs that one pass downwards gives.
+
+    A temporal model has no such pass, and gives a window of the class with the nearest words.
+    """
+    if model.styles is not None:
+        fit = (
+            model.recipe.predictor.soften(jnp.asarray(words)) ** 0.5
+            @ model.posteriors.mean_words.T**0.5
+        )
+        return model.restore_frames(model.styles.opening[fit.argmax(1)])
     return model.restore(dbm.descend(model.params, model.draws * normalised(jnp.asarray(words)))[0])

@@ -13,6 +13,7 @@ from jhdbm import checks, dbm, hdp, tables
 from jhdbm._numerics.blocks import in_blocks
 from jhdbm._numerics.precision import full_precision
 from jhdbm._numerics.shapes import in_chunks
+from jhdbm.compound.history import Style
 from jhdbm.compound.posteriors import ClassPosteriors
 from jhdbm.compound.recipe import Recipe
 
@@ -34,6 +35,7 @@ class Model(struct.PyTreeNode):
         classes: the training labels in `numpy.unique` order, then those of `add_class`.
         visible_shape: the shape of one input after the front end.
         columns: their names, if the training inputs were a data frame.
+        styles: how each of `classes` moves, if the model is temporal.
     """
 
     fitted: PyTree
@@ -48,11 +50,21 @@ class Model(struct.PyTreeNode):
     classes: tuple = struct.field(pytree_node=False)
     visible_shape: tuple[int, ...] = struct.field(pytree_node=False)
     columns: tables.Columns = struct.field(pytree_node=False, default=None)
+    styles: Style | None = None
+
+    @property
+    def by_class(self) -> tuple[ClassPosteriors, Array, Style | None]:
+        """Everything that has a row for each class."""
+        return self.posteriors, self.radii, self.styles
+
+    def with_classes(self, rows: Any) -> "Model":
+        """With another `by_class`."""
+        return self.replace(**dict(zip(("posteriors", "radii", "styles"), rows, strict=True)))
 
     @property
     def anonymous(self) -> "Model":
         """Without its classes and names, so that compiled code outlasts changes to them."""
-        return self.replace(posteriors=None, radii=None, classes=(), columns=None)
+        return self.with_classes([None] * 3).replace(classes=(), columns=None)
 
     @property
     def draws(self) -> int:
@@ -88,6 +100,21 @@ class Model(struct.PyTreeNode):
     def restore(self, v: Float[Array, "batch visible"]) -> Float[Array, "batch ..."]:
         """Visible rows in the terms of raw inputs, as far as the front end can be undone."""
         return self.recipe.front_end.restore(self.fitted, v.reshape(-1, *self.visible_shape))
+
+    @property
+    def window(self) -> int:
+        """The frames in one input, if the inputs are windows of a sequence."""
+        return self.visible_shape[0] - self.recipe.front_end.summary_rows
+
+    def frames(self, v: Float[Array, "batch ..."]) -> Float[Array, "batch frames channels"]:
+        """The frames among the visible rows of windows."""
+        return v.reshape(len(v), *self.visible_shape)[:, : self.window]
+
+    def restore_frames(self, frames: Float[Array, "batch frames _"]) -> Array:
+        """`restore` for any number of such frames."""
+        front_end = self.recipe.front_end
+        whole = jnp.pad(frames, [(0, 0), (0, front_end.summary_rows), (0, 0)])
+        return front_end.restore(self.fitted, whole)
 
     def __str__(self) -> str:
         return (

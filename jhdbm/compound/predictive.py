@@ -135,6 +135,10 @@ class Predictive(struct.PyTreeNode):
             + self.novelty * classes.examples[:, None] * classes.mean_words
         )
 
+    def sharp_words(self, classes: ClassPosteriors) -> Float[Array, "classes words"]:
+        """`words` with the softening undone, as sharp as those that the DBM reads."""
+        return soften(self.words(classes), 1 / self.power)
+
     def log_ratios(
         self, counts: Float[Array, "queries words"], words: Float[Array, "classes words"]
     ) -> Float[Array, "queries classes"]:

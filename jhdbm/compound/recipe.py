@@ -9,6 +9,7 @@ import numpy as np
 from flax import linen
 
 from jhdbm import checks, dbm, encoders, hdp, limits, loop
+from jhdbm.compound.history import History
 from jhdbm.compound.scorers import Predictor, Scorer
 from jhdbm.compound.updates import Update
 from jhdbm.compound.words import Sweep
@@ -89,6 +90,8 @@ class Recipe:
         activities: the mean at which each hidden layer's units start; see `dbm.init`.
         downward: whether `dbm.descend` has weights of its own, for `Settle` to train.
         skim: takes the place of `read` in training, where a few passes may do.
+        history: makes the DBM temporal. Its visible layer is then one frame of a window, an encoder
+            must read the words, and `NextFrame` trains it.
     """
 
     front_end: FrontEnd
@@ -116,6 +119,7 @@ class Recipe:
     activities: tuple[float, ...] | None = None
     downward: bool = False
     skim: Callable[..., dbm.MeanField] | None = None
+    history: History | None = None
 
     def __post_init__(self) -> None:
         checks.at_least(
@@ -136,6 +140,8 @@ class Recipe:
                 f"Expected the hidden layers to end in a Multinomial, got {self.hidden}. "
                 "For a DBM with no HDP on top, use dbm.fit."
             )
+        if self.history is not None and self.encoder is None:
+            raise ValueError("Expected an encoder, since a DBM with a history sees only one frame.")
 
     def __deepcopy__(self, memo: dict) -> "Recipe":
         return self  # It cannot change, and scikit-learn requires a copy to be the very same.

@@ -39,8 +39,7 @@ def blank(header: dict, recipe: Recipe) -> Model | State:
     if header["kind"] == "state":
         return state
     model, each = state.model, jnp.zeros(len(classes), int)
-    posteriors, radii = jax.tree.map(lambda leaf: leaf[each], (model.posteriors, model.radii))
-    return model.replace(posteriors=posteriors, radii=radii)
+    return model.with_classes(jax.tree.map(lambda leaf: leaf[each], model.by_class))
 
 
 def filled(template: Any, arrays: Mapping[str, Any]) -> Any:

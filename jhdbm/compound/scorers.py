@@ -65,8 +65,8 @@ class Scorer:
         classes, _ = self.predictive(model).held_out_classes(counts, labels, model.posteriors)
         return self.logits(model, classes, counts)
 
-    def predictive(self, model: "Model", tuned: bool = True) -> Predictive:
-        """The HDP's predictive; if `tuned`, with whatever `model.tuning` says about it."""
+    def predictive(self, model: "Model") -> Predictive:
+        """The HDP's predictive, with whatever `model.tuning` says about it."""
         weights = self.evidence, self.novelty, self.kinship, self.evidence
         settings = *weights, self.kinship > 0, self.power
         return Predictive(model.tree, model.superclass_words, *settings)
@@ -131,10 +131,8 @@ class Predictor(Scorer):
         groups: Any = Tuning._make("topics" if n == "topics" else "scalar" for n in Tuning._fields)
         return optax.partition({"scalar": super().optimizer(pace), "topics": topics}, groups)
 
-    def predictive(self, model: "Model", tuned: bool = True) -> Predictive:
+    def predictive(self, model: "Model") -> Predictive:
         start = super().predictive(model)
-        if not tuned:
-            return start
         factor = jax.tree.map(jnp.exp, model.tuning)
         tree = start.tree.scaled(alpha1=factor.alpha1, alpha2=factor.alpha2)
         return start.replace(

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 from scipy.special import logsumexp, softmax
 
 from jhdbm import checks
@@ -15,6 +15,7 @@ from jhdbm._numerics.precision import full_precision
 from jhdbm._numerics.shapes import coarse_bucket, in_chunks, padded
 from jhdbm.compound.model import Model, readings
 from jhdbm.compound.posteriors import ClassPosteriors
+from jhdbm.compound.styles import every_window, new_style
 
 #: A query may be this many times a class's radius from the origin: room for any heavy tail.
 _REACH = 3.0
@@ -46,6 +47,20 @@ def _new_classes(
     radii = np.full(count, np.asarray(model.radii)[0])
     np.maximum.at(radii, ids, read[:, -1])
     return jax.tree.map(lambda leaf: np.asarray(leaf)[:count], found), radii
+
+
+def new_class(model: Model, examples: Any) -> tuple[ClassPosteriors, np.ndarray]:
+    """The posterior and the radius of the one class that raw `examples` show."""
+    read = readings(model, examples, "examples")
+    return _new_classes(model, read, np.zeros(len(read), np.int32))
+
+
+def class_row(model: Model, label: Any, tables: PyTree) -> PyTree:
+    """One class's row of tables that have a row for each, with its leading axis kept."""
+    if label not in model.classes:
+        raise ValueError(f"Expected a label from model.classes, got {label!r}.")
+    row = [model.classes.index(label)]
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[row], tables)
 
 
 def _logits(model: Model, classes: ClassPosteriors, radii: Any) -> Callable:
@@ -115,11 +130,11 @@ def add_class(model: Model, examples: Any, name: Any) -> Model:
         raise ValueError(f"Expected a name of the same kind as {model.classes[0]!r}, got {name!r}.")
     if name in model.classes:
         raise ValueError(f"The model already has a class {name!r}. Choose another name.")
-    read = readings(model, examples, "examples")
-    new = _new_classes(model, read, np.zeros(len(read), np.int32))
-    old = model.posteriors, model.radii
-    posteriors, radii = jax.device_put(jax.tree.map(lambda *rows: np.concatenate(rows), old, new))
-    return model.replace(posteriors=posteriors, radii=radii, classes=(*model.classes, name))
+    (one, radius), style = new_class(model, examples), None
+    if model.styles is not None:
+        style = new_style(model, one, every_window(model, examples))
+    rows = jax.tree.map(lambda *rows: np.concatenate(rows), model.by_class, (one, radius, style))
+    return model.with_classes(jax.device_put(rows)).replace(classes=(*model.classes, name))
 
 
 def predict_proba(

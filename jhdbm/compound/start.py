@@ -32,10 +32,12 @@ def fresh(
     """The pure part of `init`, given some of the front end's output and any DBM and encoder."""
     keys = iter(jax.random.split(fast_key(key), 5 + len(recipe.owners)))
     if start is None:
-        rows = v.reshape(len(v), -1)
+        rows = v.reshape(len(v), -1) if recipe.history is None else jnp.zeros_like(v[:, 0])
         units = [recipe.visible(rows.shape[1]), *recipe.hidden]
         options: dict = {"couplings": recipe.couplings, "activities": recipe.activities}
         params = dbm.init(next(keys), units, rows, **options)
+        if recipe.history is not None:
+            params = recipe.history.start(params)
         if recipe.downward:
             params = dbm.with_downward(jax.random.fold_in(key, 0), params)
         if recipe.recognition is not None:
@@ -91,7 +93,7 @@ def labelled_corpus(
 
 def _require_same_layers(start: Model, recipe: Recipe) -> None:
     layers = "front_end", "visible", "hidden", "couplings", "encoder", "recognition", "downward"
-    for name in layers:
+    for name in (*layers, "history"):
         if (old := getattr(start.recipe, name)) != (new := getattr(recipe, name)):
             raise ValueError(
                 f"Expected the recipe's {name} to be that of the model to start from, {old}, got "

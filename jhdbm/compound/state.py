@@ -14,6 +14,7 @@ from jhdbm.compound.model import Model
 from jhdbm.compound.posteriors import training_classes
 from jhdbm.compound.recipe import Recipe
 from jhdbm.compound.tally import Tally
+from jhdbm.compound.temporal import training_styles
 from jhdbm.compound.updates import Update
 
 
@@ -91,6 +92,7 @@ class State(struct.PyTreeNode):
             superclass_words=superclass_words,
             posteriors=posteriors,
             radii=jnp.full(posteriors.mass.shape, self.radius),
+            styles=training_styles(self, posteriors.examples),
             **{name: getattr(self, name) for name in shared},
         )
 

@@ -114,7 +114,9 @@ def advance(
     """`train_step` after the front end and any opening. A lone chain is run whatever the phase."""
     mask = batch.mask.astype(bool) & (batch.index < state.rows)
     v = batch.x.reshape(len(mask), -1)
-    filler = jnp.where(mask.any(), v[mask.argmax()], state.params.resting[0])
+    filler = jnp.where(
+        mask.any(), v[mask.argmax()], jnp.resize(state.params.resting[0], v.shape[1:])
+    )
     labels = jnp.where(mask, jnp.asarray(state.chain.corpus.labels)[batch.index], -1)
     progress = (state.step - schedule.first) / (schedule.last - schedule.first)
     rate = state.learning_rate * schedule.share * dbm.rate_schedule(progress)

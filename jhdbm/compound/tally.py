@@ -22,10 +22,11 @@ class Sums(NamedTuple):
 
 
 class Counted(NamedTuple):
-    """Each class's sums in the pass under way, and those that the model uses."""
+    """Each class's sums in the pass under way, those that the model uses, and its size."""
 
     running: Sums
     kept: Sums
+    sizes: Float[Array, "classes 1"]
 
 
 @dataclass(frozen=True)
@@ -39,24 +40,25 @@ class Tally(Update):
     uses = frozenset()
 
     def init(self, key: PRNGKeyArray, state: "State") -> Counted:
-        shape = state.class_words.shape
-        return Counted(*(Sums(jnp.zeros(shape), jnp.zeros((shape[0], 1))) for _ in range(2)))
+        corpus, shape = state.chain.corpus, state.class_words.shape
+        labels = jnp.where(
+            jnp.arange(corpus.documents) < corpus.real, jnp.asarray(corpus.labels), -1
+        )
+        sizes = jax.ops.segment_sum(jnp.ones((len(labels), 1)), labels, shape[0])
+        running, kept = (Sums(jnp.zeros(shape), jnp.zeros_like(sizes)) for _ in range(2))
+        return Counted(running, kept, sizes)
 
     def step(
         self, key: PRNGKeyArray, state: "State", own: Counted, inputs: Inputs, rate: Array
     ) -> tuple["State", Counted, Diagnostics]:
-        corpus = state.chain.corpus
         words = state.recipe.predictor.soften(state.model.skim(inputs.v))
         running = jax.tree.map(
             lambda total, new: total + jax.ops.segment_sum(new, inputs.labels, len(total)),
             own.running,
             Sums(words, jnp.ones((len(words), 1))),
         )
-        real = jnp.arange(corpus.documents) < corpus.real
-        labels = jnp.where(real, jnp.asarray(corpus.labels), -1)
-        sizes = jax.ops.segment_sum(jnp.ones((len(labels), 1)), labels, len(running.rows))
         kept = optax.tree.where(
-            running.rows >= jnp.minimum(own.kept.rows, sizes), running, own.kept
+            running.rows >= jnp.minimum(own.kept.rows, own.sizes), running, own.kept
         )
-        running = jax.tree.map(lambda total: total * (running.rows < sizes), running)
-        return state, Counted(running, kept), {}
+        running = jax.tree.map(lambda total: total * (running.rows < own.sizes), running)
+        return state, Counted(running, kept, own.sizes), {}

@@ -23,6 +23,8 @@ class FrontEnd:
     trusted = False
     #: Whether `restore_like` and then the transform blur a row, so that `complete` does so seldom.
     blurs = False
+    #: For windows of a sequence: how many rows of the output follow the frames.
+    summary_rows = 0
 
     def check(self, x: np.ndarray) -> None:
         """Raise `ValueError` unless these inputs suit the transform."""

@@ -41,6 +41,21 @@ def _within_classes(rows: np.ndarray, labels: Labels) -> np.ndarray:
     return (rows - (sums / sizes[:, None])[ids])[paired]
 
 
+def _floored(scale: np.ndarray, floor: float) -> np.ndarray:
+    """Deviations with a share of a typical one added, and infinity for any that stays 0."""
+    if floor and scale.any():
+        scale = scale + floor * np.median(scale[scale > 1e-9 * scale.max()])
+    return np.where(scale > 0, scale, np.inf)
+
+
+def spread_within(x: np.ndarray, labels: Labels, floor: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each channel's mean, and its deviation within classes with a `floor` as in `Standardise`."""
+    vectors, labels = _sample(x, labels)
+    mean, whole = tables.moments(vectors)
+    within = _within_classes(vectors - mean, labels).std(0) + 0.01 * whole
+    return mean, _floored(within, floor)
+
+
 def with_moments(mean: np.ndarray, scale: np.ndarray) -> dict[str, np.ndarray]:
     """What `Standardise` fits. `exact` holds both as float64, in words that JAX leaves alone."""
     exact = np.stack([mean, scale]).astype("<f8").view("<u4")
@@ -80,9 +95,7 @@ class Standardise(FrontEnd):
 
     def fit(self, key: PRNGKeyArray, x: np.ndarray, labels: Labels) -> PyTree:
         mean, scale = tables.moments(_sample(x, labels)[0])
-        if self.floor and scale.any():
-            scale += self.floor * np.median(scale[scale > 1e-9 * scale.max()])
-        return with_moments(mean, np.where(scale > 0, scale, np.inf))
+        return with_moments(mean, _floored(scale, self.floor))
 
     def transform(self, fitted: PyTree, x: np.ndarray) -> Array:
         if type(self).__call__.__module__ != __name__:  # A subclass may need the raw values.

@@ -90,6 +90,8 @@ def filters(ax: Axes, model: Model | dbm.Params, side: int = 8, layer: int = 1) 
         raise ValueError(f"Expected a layer from 1 to {params.depth}, got {layer}.")
     coupling = getattr(params.couplings[0], "inner", params.couplings[0])
     shape = getattr(coupling, "image", getattr(model, "visible_shape", (-1,)))
+    if params.context is not None:  # The visible layer of a temporal model is one frame.
+        shape = (-1,)
     fields = _projected(params, layer, side**2)
     fields = fields.reshape(len(fields), *shape)
     if isinstance(coupling, dbm.Convolution):
