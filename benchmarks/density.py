@@ -15,6 +15,7 @@ FIT, FORWARD, REVERSE, SAMPLE = jax.random.split(jax.random.key(0), 4)
 
 
 def candidate(hidden: int, steps: int, rate: float, **method: object) -> dict:
+    method = {"negative": dbm.Persistent(), **method}
     return {"hidden": hidden, "steps": steps, "learning_rate": rate, "method": dbm.Method(**method)}
 
 
@@ -76,7 +77,7 @@ def small(name: str) -> None:
 
 
 def nltcs(hidden: int = 16, epochs: int = 20) -> None:
-    """Our default RBM, given no more time than scikit-learn's takes with its best learning rate."""
+    """Our RBM with one sweep, in no more time than scikit-learn's takes at its best rate."""
     data, units = datasets.density("nltcs"), [Bernoulli(16), Bernoulli(hidden)]
 
     def exact(params: dbm.Params, x: np.ndarray) -> np.ndarray:
@@ -97,7 +98,7 @@ def nltcs(hidden: int = 16, epochs: int = 20) -> None:
     def ours(epochs: int) -> tuple[dbm.Params, float]:
         started = time.perf_counter()
         return dbm.fit(
-            FIT, data.train, units, epochs, progress=False
+            FIT, data.train, units, epochs, gibbs_steps=1, progress=False
         ).params, time.perf_counter() - started
 
     runs = [

@@ -30,8 +30,9 @@ from jhdbm.compound import (
     train_step,
     visible,
 )
-from jhdbm.dbm import Bernoulli, Categorical, Gaussian, Multinomial, Spin, Unit
+from jhdbm.dbm import Bernoulli, Categorical, Gaussian, Multinomial, Rectified, Spin, Unit
 from jhdbm.loop import Batch, Diverged
+from jhdbm.moments import compare_samples
 from jhdbm.saving import load, save
 from jhdbm.training import fit
 
@@ -45,11 +46,13 @@ __all__ = [
     "Multinomial",
     "Phase",
     "Recipe",
+    "Rectified",
     "Spin",
     "State",
     "Unit",
     "add_class",
     "augment",
+    "compare_samples",
     "complete",
     "compound",
     "datasets",

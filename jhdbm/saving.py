@@ -8,7 +8,7 @@ import optax
 
 from jhdbm import augment, compound, dbm, encoders, frontends, hdp, storage
 from jhdbm.compound import Model, Recipe, State, format_1, saving
-from jhdbm.dbm import downward, params, recognition, stack, training
+from jhdbm.dbm import downward, params, population, recognition, stack, training, trajectory
 from jhdbm.hdp import nuts, seating
 from jhdbm.storage import pieces as codec
 
@@ -22,15 +22,17 @@ codec.BUILT_IN |= {
         ("", compound, "GroupClasses Recall SeedTopics History Bearings NextFrame OwnWeights"),
         ("", dbm, "Bernoulli Categorical Gaussian Multinomial Spin standard_normal"),
         ("", dbm, "Dense Convolution Infer Contrastive Persistent Tempered"),
-        ("", dbm, "Binomial Levels Normal Scaled Momentum"),
+        ("", dbm, "Binomial Levels Normal Scaled Momentum Rectified Sampled Trajectory"),
         ("", frontends, "Gait Intensities Whitened"),
         ("", dbm, "Sparsity Shrinkage Upward adam"),
         ("", encoders, "Average ConvNet Fourier Tail muon"),
         ("", frontends, "Identity Glyphs Photos Patches Standardise Whiten Windows"),
         ("", hdp, "Prior Gamma Gibbs NUTS model cluster_classes"),
-        ("dbm.", dbm, "Params Fit Run Learner muon"),
+        ("dbm.", dbm, "Params Fit Run Learner Record muon"),
         ("dbm.", downward, "Downward"),
         ("dbm.", params, "Context"),
+        ("dbm.", population, "Population"),
+        ("dbm.", trajectory, "Anchor"),
         ("dbm.", recognition, "Recognition"),
         ("dbm.", stack, "Doubled"),
         ("dbm.", training, "Pretraining"),

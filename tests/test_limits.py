@@ -108,11 +108,11 @@ def test_codes_out_of_range_are_refused(code):
 
 
 def test_a_copy_through_arrays_gives_the_same_figures():
-    # Two optima: both hidden units on, which the offsets lead to, or both off.
+    # Two optima: both hidden units on, or both off, which the offsets lead to.
     units, biases = [Bernoulli(1)] * 3, [[0.0], [-8.0], [-8.0]]
     bare = dbm.from_arrays(units, [[[0.0]], [[20.0]]], biases)
-    trained = bare.replace(offsets=(np.float32([0.9]),) * 3)
-    assert dbm.free_energy(trained, [1]) < dbm.free_energy(bare, [1]) - 3
+    trained = bare.replace(offsets=(np.float32([0.1]),) * 3)
+    assert dbm.free_energy(trained, [1]) > dbm.free_energy(bare, [1]) + 3
     assert list(dbm.to_arrays(trained)[0]) == units
     for params in (bare, trained):
         copy = dbm.from_arrays(*dbm.to_arrays(params))

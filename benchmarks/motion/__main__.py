@@ -4,6 +4,7 @@ import argparse
 import time
 import warnings
 from collections import defaultdict
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -23,7 +24,11 @@ from jhdbm.compound.segmentation import smooth
 from jhdbm.evaluate import Estimate
 
 KEY = jax.random.key(0)
-SETS = {"cmu": sets.cmu, "bandai-namco": sets.bandai_namco}
+SETS = {
+    "cmu": sets.cmu,
+    "bandai-namco": sets.bandai_namco,
+    "bandai-namco-takes": partial(sets.bandai_namco, by_take=True),
+}
 Table = dict[str, list]
 
 
@@ -107,11 +112,13 @@ def show(title: str, table: Table) -> None:
         print(f"{name:<40}", *line, sep="  ", flush=True)
 
 
-def walks(takes: Takes, out: Path) -> None:
+def walks(takes: Takes, out: Path, ablate: bool) -> None:
     critic, tables = Critic(takes), [defaultdict(list) for _ in range(3)]
+    variants = {"motion()": recipes.motion()}
+    if ablate:
+        variants["no binary layer"] = recipes.motion(hidden=())
     for fold, new in enumerate(takes.folds()):
         known = windowed({style: x for style, x in takes.taught.items() if style not in new})
-        variants = {"motion()": recipes.motion(), "no binary layer": recipes.motion(hidden=())}
         models = {n: trained(out / f"{fold} {n}", known, r) for n, r in variants.items()}
         generation(tables[0], critic, models, new)
         for style in new:
@@ -188,6 +195,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=[*SETS, "tree", "film"])
     parser.add_argument("--development", action="store_true", help="the split to tune on")
+    parser.add_argument("--ablate", action="store_true", help="also with no binary layer")
     parser.add_argument("--out", type=Path, default=Path("out/walks"))
     args = parser.parse_args()
     warnings.simplefilter("ignore", jhdbm.hdp.Full)
@@ -197,4 +205,4 @@ if __name__ == "__main__":
     elif args.task == "film":
         film(out)
     else:
-        walks(SETS[args.task](args.development), out)
+        walks(SETS[args.task](args.development), out, args.ablate)

@@ -53,16 +53,17 @@ def cmu(development: bool) -> Takes:
     return _split(walks, 60, [halves(first) for first, _ in pairs] if development else pairs)
 
 
-def bandai_namco(development: bool) -> Takes:
-    """The first take of each walk teaches and the second judges.
+def bandai_namco(development: bool, by_take: bool = False) -> Takes:
+    """The halves of each walk's first take; or `by_take`, that take and the second.
 
-    Development uses the two halves of each backward walk. "normal" is left out, since its second
+    Development uses the backward walks. "normal" is left out, since its second
     take and its backward walk last a second.
     """
+    by_take &= not development
     takes = {k: m for k, m in datasets.bandai_namco().items() if k[1] != "normal"}
     action = "walk-back" if development else "walk"
     first = {style: m for (name, style, take), m in takes.items() if (name, take) == (action, 1)}
     poses = [m.poses(travel=True) for m in first.values()]
     second = [takes["walk", style, 2].poses(travel=True) for style in first]
-    pairs = list(map(halves, poses)) if development else list(zip(poses, second, strict=True))
+    pairs = list(zip(poses, second, strict=True)) if by_take else list(map(halves, poses))
     return _split(first, 30, pairs)

@@ -47,7 +47,11 @@ def machines(rows: int) -> Results:
         start, gibbs = dbm.start_chains(KEY, rbm, chains), partial(dbm.gibbs, steps=10)
         sweeps = job(gibbs, KEY, rbm, start, pure=True)
         yield f"10 Gibbs sweeps, {type(unit).__name__}", sweeps, 20 * chains * LOWER
-    yield "RBM update", updates(machine(500), dbm.Method(), x[:chains]), 5 * chains * LOWER
+    yield (
+        "RBM update",
+        updates(machine(500), dbm.Method(negative=dbm.Persistent()), x[:chains]),
+        5 * chains * LOWER,
+    )
     method = dbm.Method(dbm.Infer(10, -1.0), dbm.Persistent(5))
     yield "DBM update", updates(params, method, x[:chains], 3), chains * update_products(10, 5)
     ais = partial(dbm.ais, chains=chains, temperatures=21)

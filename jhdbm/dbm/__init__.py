@@ -1,6 +1,7 @@
 """Deep Boltzmann machines of any depth, as pure functions of a `Params` pytree."""
 
 from jhdbm.dbm import stack
+from jhdbm.dbm.analysis import effective_couplings, truncate, zero_sum
 from jhdbm.dbm.annealing import Partition, Reverse, ais, reverse_ais
 from jhdbm.dbm.clamping import clamp_top
 from jhdbm.dbm.conditioning import condition, with_context
@@ -15,6 +16,7 @@ from jhdbm.dbm.learning import (
     Info,
     Learner,
     Method,
+    Sampled,
     default_rate,
     gradient,
     learner,
@@ -40,9 +42,13 @@ from jhdbm.dbm.optimizers import (
 )
 from jhdbm.dbm.params import Params, from_arrays, init, to_arrays
 from jhdbm.dbm.penalties import Shrinkage, Sparsity
+from jhdbm.dbm.population import sample
 from jhdbm.dbm.recognition import Upward, with_recognition
+from jhdbm.dbm.rectified import Rectified
 from jhdbm.dbm.sampling import descend, gibbs, observe, start_chains
+from jhdbm.dbm.tracking import Record, Unhealthy
 from jhdbm.dbm.training import Run, pretrain
+from jhdbm.dbm.trajectory import Trajectory
 from jhdbm.dbm.units import (
     Bernoulli,
     Binomial,
@@ -80,13 +86,18 @@ __all__ = [
     "Params",
     "Partition",
     "Persistent",
+    "Record",
+    "Rectified",
     "Reverse",
     "Run",
+    "Sampled",
     "Scaled",
     "Shrinkage",
     "Sparsity",
     "Spin",
     "Tempered",
+    "Trajectory",
+    "Unhealthy",
     "Unit",
     "Upward",
     "adam",
@@ -96,6 +107,7 @@ __all__ = [
     "condition",
     "default_rate",
     "descend",
+    "effective_couplings",
     "energy",
     "equilibrium_cases",
     "exact_log_partition",
@@ -116,15 +128,18 @@ __all__ = [
     "rate_schedule",
     "reconstruction_error",
     "reverse_ais",
+    "sample",
     "scale_by_draws",
     "stack",
     "standard_normal",
     "start_chains",
     "to_arrays",
+    "truncate",
     "unit_health",
     "update",
     "weight_decay",
     "with_context",
     "with_downward",
     "with_recognition",
+    "zero_sum",
 ]

@@ -14,10 +14,12 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jhdbm import checks
 from jhdbm._numerics.precision import full_precision
+from jhdbm.dbm import scouts
 from jhdbm.dbm.boundary import evaluator
 from jhdbm.dbm.clamping import clamp_top
 from jhdbm.dbm.inference import free_energy, mean_field
 from jhdbm.dbm.params import Layers, Params
+from jhdbm.dbm.population import unconnected
 from jhdbm.dbm.units import Layer, dot
 from jhdbm.keys import fast_key
 
@@ -27,7 +29,8 @@ class Partition(NamedTuple):
 
     Attributes:
         log_z: the log of the mean importance weight. The mean itself is unbiased for Z.
-        stderr: its standard error by the delta method. It cannot see modes that no chain reached.
+        stderr: its standard error by the delta method, or more where the weights are so uneven
+            that the largest have probably not been seen.
         ess: the effective number of chains, (sum w)^2 / sum w^2.
         log_weights: each chain's own estimate.
     """
@@ -59,13 +62,13 @@ def _summarise(log_weights: Array) -> Partition:
 
 def _base(params: Params, data: ArrayLike | None) -> tuple[Layers, Array]:
     """The biases and log Z of a model with no weights and, given data, the same layer means."""
-    biases = params.biases
-    if data is not None:
-        layers = mean_field(params, data).layers
-        means = (layer.reshape(-1, layer.shape[-1]).mean(0) for layer in layers)
-        biases = tuple(unit.input_for(mean) for unit, mean in zip(params.units, means, strict=True))
+    biases = params.biases if data is None else unconnected(params, data)[0].biases
+    return biases, _log_z(params, biases)
+
+
+def _log_z(params: Params, biases: Layers) -> Array:
     terms = [unit.log_normalizer(bias) for unit, bias in zip(params.units, biases, strict=True)]
-    return biases, jnp.stack(terms).sum()
+    return jnp.stack(terms).sum(0)
 
 
 def _draw(key: PRNGKeyArray, params: Params, inputs: Sequence[Layer], shape: tuple) -> Layers:
@@ -77,8 +80,10 @@ def _draw(key: PRNGKeyArray, params: Params, inputs: Sequence[Layer], shape: tup
     )
 
 
-def _anneal(key: PRNGKeyArray, params: Params, base: Layers, start: Layers, betas: Array) -> Array:
-    """The log importance weights of chains taken along `betas` from states drawn at the first."""
+def _anneal(
+    key: PRNGKeyArray, params: Params, base: Layers, start: Layers, betas: Array
+) -> tuple[Layers, Array]:
+    """The last states and log importance weights of chains that start at the first of `betas`."""
     even, odd = (range(parity, len(start), 2) for parity in (0, 1))
 
     def step(carry: tuple, move: tuple) -> tuple[tuple, None]:
@@ -99,7 +104,26 @@ def _anneal(key: PRNGKeyArray, params: Params, base: Layers, start: Layers, beta
 
     zero = jnp.zeros_like(start[0][..., 0])
     moves = jax.random.split(key, (len(betas) - 1, len(start))), betas[:-1], betas[1:]
-    return jax.lax.scan(step, (start, zero, zero), moves)[0][1]
+    return jax.lax.scan(step, (start, zero, zero), moves)[0][:2]
+
+
+def _shortfall(log_weights: Array) -> Array:
+    """By how much the estimate would be low if the upper half of the log weights were normal."""
+    middle, upper = jnp.quantile(log_weights, jnp.array([0.5, 0.84]))
+    return (
+        middle + (upper - middle) ** 2 / 2 - jax.nn.logsumexp(log_weights, b=1 / len(log_weights))
+    )
+
+
+def _unvisited(
+    key: PRNGKeyArray, params: Params, modes: scouts.Modes, chains: int, betas: Array
+) -> Float[Array, " chains"]:
+    """Each of some chains' own estimate of the log of the mass in the regions of all the modes."""
+    start_key, key = jax.random.split(key)
+    base = tuple(x[:, None] for x in modes.inputs)
+    start = _draw(start_key, params, base, (scouts.MODES, chains))
+    ends, log_weights = _anneal(key, params, base, start, betas)
+    return jax.nn.logsumexp(_log_z(params, base) + log_weights, 0, where=modes.claims(params, ends))
 
 
 @evaluator
@@ -114,7 +138,10 @@ def ais(
     temperatures: int = 10_000,
     top: Float[ArrayLike, "*batch top"] | None = None,
 ) -> Partition:
-    """Estimate log Z. Its errors tend to be downwards, which flatters the model's likelihood.
+    """Estimate log Z.
+
+    A path can miss a whole mode, which flatters the model's likelihood. So mean field then looks
+    for modes in which no chain ended, and further chains that start there add their mass.
 
     Args:
         key: the source of randomness.
@@ -134,11 +161,23 @@ def ais(
         rows = top.reshape(-1, top.shape[-1])
         found = jax.lax.map(lambda each: given(*each), (jax.random.split(key, len(rows)), rows))
         return jax.tree.map(lambda leaf: leaf.reshape(top.shape[:-1] + leaf.shape[1:]), found)
-    start_key, key = jax.random.split(fast_key(key))
+    start_key, key, search_key, second_key = jax.random.split(fast_key(key), 4)
     base, base_log_z = _base(params, data)
     start = _draw(start_key, params, base, (chains,))
     betas = jnp.linspace(0, 1, temperatures, dtype=base_log_z.dtype)
-    return _summarise(base_log_z + _anneal(key, params, base, start, betas))
+    ends, log_weights = _anneal(key, params, base, start, betas)
+    main = _summarise(base_log_z + log_weights)
+    modes, few = scouts.missed(search_key, params, base, ends, data), max(chains // 12, 4)
+    extra = jax.lax.cond(
+        jnp.isfinite(modes.edges[0]),
+        lambda: _unvisited(second_key, params, modes, few, betas),
+        lambda: jnp.full(few, -jnp.inf, betas.dtype),
+    )
+    added = jax.nn.logsumexp(extra, b=1 / few)
+    log_z = jnp.logaddexp(main.log_z, added)
+    errors = jnp.maximum(main.stderr, _shortfall(main.log_weights)) * jnp.exp(main.log_z - log_z)
+    errors = jnp.hypot(errors, jnp.exp(extra - log_z).std(ddof=1) / jnp.sqrt(few))
+    return Partition(log_z, errors, main.ess, jnp.logaddexp(main.log_weights, added))
 
 
 @evaluator
@@ -167,5 +206,5 @@ def reverse_ais(
     drawn = _draw(start_key, params, inputs, inputs[1].shape[:-1])
     start = tuple(jnp.repeat(layer[..., None, :], chains, -2) for layer in drawn)
     betas = jnp.linspace(1, 0, temperatures, dtype=base_log_z.dtype)
-    inverse = _summarise(_anneal(key, params, base, start, betas) - base_log_z)
+    inverse = _summarise(_anneal(key, params, base, start, betas)[1] - base_log_z)
     return Reverse(inverse.log_z - free_energy(params, v), inverse.stderr, inverse.ess)

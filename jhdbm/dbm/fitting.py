@@ -9,35 +9,39 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray
 
-from jhdbm import checkpoints, checks, limits, loop, tables
+from jhdbm import checkpoints, checks, limits, loop
 from jhdbm._numerics.shapes import in_chunks
 from jhdbm.checkpoints import Progress
-from jhdbm.dbm import stack, training
-from jhdbm.dbm.conditioning import condition, with_context
-from jhdbm.dbm.learning import Method
+from jhdbm.dbm import inputs, stack, tracking, training
+from jhdbm.dbm.conditioning import condition
+from jhdbm.dbm.learning import Method, default_rate
 from jhdbm.dbm.metrics import reconstruction_error
 from jhdbm.dbm.negative import Contrastive, Persistent
-from jhdbm.dbm.params import Params, check_rows, init, layout
-from jhdbm.dbm.rescaling import Rescaling
+from jhdbm.dbm.params import Params
+from jhdbm.dbm.tracking import Record
 from jhdbm.dbm.training import Pretraining, Run
 from jhdbm.dbm.units import Unit
 from jhdbm.keys import split
 
 #: The rows on which `fit` measures the error.
 _PROBES = 100
+#: The default method, and its multiple of `default_rate`. Its chains can follow long steps.
+_DEFAULT, _BOLDNESS = Method(trust=0.5), 6.0
 
 
 class Fit(NamedTuple):
     """The result of `fit`: the model, its history, and the run to resume.
 
-    The history is the reconstruction error of the same 100 training rows after each epoch.
+    The history is the reconstruction error of the same 100 training rows after each epoch. That
+    can improve while the model gets worse, so see `record`, where there is one.
     """
 
     params: Params
     history: Float[np.ndarray, " epochs"]
     run: Run | Pretraining
+    record: Record | None = None
 
     def __repr__(self) -> str:
         error = f", reconstruction error {self.history[-1]:.4g}" if len(self.history) else ""
@@ -45,50 +49,6 @@ class Fit(NamedTuple):
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self))
-
-
-def _checked_weights(sample_weights: Any, rows: int) -> Array:
-    if sample_weights is None:
-        return jax.device_put(np.ones(rows))
-    weights = checks.numbers(sample_weights, "sample_weights")
-    if weights.shape != (rows,) or weights.min() < 0 or weights.max() == 0:
-        raise ValueError(
-            f"Expected {rows} sample weights, none negative and not all zero, got shape "
-            f"{weights.shape} with values from {weights.min()} to {weights.max()}."
-        )
-    return jax.device_put(weights / weights.mean(dtype=float))
-
-
-def _spread(weights: Array) -> np.ndarray:
-    """`_PROBES` rows, evenly spaced by weight."""
-    running = np.cumsum(np.asarray(weights), dtype=float)
-    return np.searchsorted(running, running[-1] * (np.arange(_PROBES) + 0.5) / _PROBES)
-
-
-def _prepared(
-    key: PRNGKeyArray, x: np.ndarray, units: Sequence[Unit] | Params
-) -> tuple[Params, np.ndarray, Rescaling | None]:
-    """The first parameters and the checked rows, both rescaled if float32 needs that."""
-    layers = units.units if isinstance(units, Params) else tuple(units)
-    layout(layers, getattr(units, "couplings", None))
-    visible: Any = layers[0]
-    check_rows(visible, x.shape)
-    visible.check(x)
-    if rescaling := Rescaling.needed(visible, loop.sample(x)):
-        x, layers = in_chunks(rescaling.rows, x), (rescaling.layer(visible), *layers[1:])
-    if isinstance(units, Params):
-        return rescaling.params(units) if rescaling else units, x, rescaling
-    return init(key, layers, loop.sample(x)), x, rescaling
-
-
-def _with_context(params: Params, context: Any, rows: int) -> tuple[Params, np.ndarray]:
-    """The model with any context weights that it lacks, and the checked context."""
-    context = checks.numbers(context, "context")
-    if context.ndim != 2 or len(context) != rows:
-        raise ValueError(f"Expected a context of shape [{rows}, columns], got {context.shape}.")
-    if tables.exceed_float32(*tables.moments(some := loop.sample(context))):
-        raise ValueError("Expected a context that float32 can resolve. Standardise its columns.")
-    return with_context(params, some) if params.context is None else params, context
 
 
 def _pretrain(
@@ -144,6 +104,8 @@ def _continued(first: Run, earlier: Run) -> Run:
             "method, or pass the earlier params in place of the units."
         )
     learner = earlier.learner._replace(opt_state=jax.tree.unflatten(structure, kept))
+    if learner.anchor is None or first.learner.anchor is None:  # The negative phase has changed.
+        learner = learner._replace(anchor=first.learner.anchor)
     return first._replace(learner=learner, step=earlier.step)
 
 
@@ -153,12 +115,13 @@ def fit(
     units: Sequence[Unit] | Params,
     epochs: int = 10,
     batch_size: int = 100,
-    gibbs_steps: int = 1,
+    gibbs_steps: int | None = None,
     *,
     method: Method | None = None,
     learning_rate: float | None = None,
     pretrain_epochs: int = 0,
     sample_weights: Any = None,
+    validation: Any = None,
     context: Any = None,
     callback: Callable[[Fit], bool | None] | None = None,
     checkpoint: str | os.PathLike | None = None,
@@ -168,17 +131,23 @@ def fit(
 ) -> Fit:
     """Train a Boltzmann machine by maximum likelihood.
 
+    By default the negative phase is `Trajectory`, and the likelihood is estimated now and then. If
+    the last model is clearly worse than an earlier one, that one is returned. A model that training
+    has harmed comes with an `Unhealthy` warning.
+
     Args:
         key: the source of randomness.
         x: the data, ``[rows, visible]``. A NumPy memory map is streamed to the device.
         units: the layers, visible first; or parameters to start from, such as those of `init`.
         epochs: passes over the data. The rate falls over the second half of them.
         batch_size: rows in each update, and the number of persistent chains.
-        gibbs_steps: sweeps of the chains for each update, where no `method` is given.
+        gibbs_steps: asks for plain persistent chains with this many sweeps, in place of `method`.
         method: the negative phase, the optimiser and so on.
-        learning_rate: the optimiser's starting rate; `default_rate` if left out.
+        learning_rate: the optimiser's starting rate; `default_rate` if left out, or six times
+            that with the default method.
         pretrain_epochs: passes of `pretrain` for each layer beforehand.
         sample_weights: how much each row counts.
+        validation: held-out rows, by which the best of the models along the way is chosen.
         context: a row for each row of `x`, to learn P(x | context); see `condition`. Chains then
             start from the cases, as in contrastive divergence.
         callback: called after each epoch with the result so far. Return true to stop.
@@ -194,35 +163,59 @@ def fit(
     """
     checks.at_least(1, epochs=epochs, batch_size=batch_size)
     checks.at_least(0, pretrain_epochs=pretrain_epochs)
-    if method is not None and gibbs_steps != 1:
+    if method is not None and gibbs_steps is not None:
         raise ValueError("Got both method and gibbs_steps. Set the steps in method.negative alone.")
     if not isinstance(resume, Fit | Run | None):
         raise TypeError(f"Expected resume to be a dbm.Fit, got {type(resume).__name__}.")
     checkpoints.claim(checkpoint, resume)
-    method = method or Method(negative=Persistent(gibbs_steps))
+    bold = method is None and gibbs_steps is None and context is None
+    method = method or (
+        _DEFAULT if bold else Method(negative=Persistent(1 if gibbs_steps is None else gibbs_steps))
+    )
     init_key, pretrain_key, chain_key, loop_key = split(key, 4)
     x = checks.numbers(x, "x")
-    weights, fingerprint = _checked_weights(sample_weights, len(x)), checks.fingerprint(x)
-    params, data, rescaling = _prepared(init_key, x, units)
-    joined, probes = data, _spread(weights)
+    weights, fingerprint = inputs.checked_weights(sample_weights, len(x)), checks.fingerprint(x)
+    params, data, rescaling = inputs.prepared(init_key, x, units)
+    joined, probes = data, inputs.spread(weights, _PROBES)
     if context is not None:
-        params, context = _with_context(params, context, len(x))
+        params, context = inputs.contextual(params, context, len(x))
         joined, fingerprint = np.hstack([data, context]), fingerprint ^ checks.fingerprint(context)
     elif params.context is not None:
         raise ValueError("Expected context=, since the model has weights for one.")
     limits.require(limits.ENTRIES, batch_size=batch_size, units=max(u.width for u in params.units))
     per_epoch = loop.steps_per_epoch(len(x), batch_size)
     limits.require(limits.STEPS, epochs=max(epochs, pretrain_epochs), batches=per_epoch)
+    judged = inputs.judged(x, weights, validation, params, method)
 
     def start(params: Params, method: Method, epochs: int) -> Run:
-        run = training.start(chain_key, params, method, weights, epochs, batch_size, learning_rate)
+        rate = learning_rate
+        if rate is None and method is _DEFAULT:
+            rate = _BOLDNESS * default_rate(params)
+        run = training.start(chain_key, params, method, weights, epochs, batch_size, rate)
         return run._replace(fingerprint=jnp.asarray(fingerprint))
 
-    def result(run: Run | Pretraining, history: np.ndarray) -> Fit:
+    def model(run: Run | Pretraining) -> Params:
         found = run.model if isinstance(run, Pretraining) else run.learner.params
-        return Fit(rescaling.inverse.params(found, True) if rescaling else found, history, run)
+        return rescaling.inverse.params(found, True) if rescaling else found
 
-    def train(run: Run | Pretraining, history: np.ndarray) -> Iterator[Progress]:
+    def result(run: Run | Pretraining, history: np.ndarray, record: Record | None = None) -> Fit:
+        kept = record.best if record and record.worsened else None
+        return Fit(kept or model(run), history, run, record)
+
+    def recorded(record: Record | None, run: Run, epoch: int) -> Record | None:
+        if judged is None:
+            return None
+        record = record and record.resumed
+        if (due := record is None or record.due(epoch, per_epoch)) or epoch == epochs:
+            estimates = tracking.estimate(jax.random.fold_in(chain_key, epoch), model(run), *judged)
+            record = (record or Record()).extended(epoch, model(run), estimates, not due)
+        if (anchor := run.learner.anchor) is None or not epoch:
+            return record
+        return record._replace(acceptance=np.append(record.acceptance, anchor.acceptance))
+
+    def train(
+        run: Run | Pretraining, history: np.ndarray, record: Record | None
+    ) -> Iterator[Progress]:
         if isinstance(run, Pretraining):
             rows = partial(loop.Loop, batch_size=batch_size, mesh=mesh)
             begin = partial(start, method=greedy, epochs=pretrain_epochs)
@@ -231,23 +224,30 @@ def fit(
                     partial(result, stage, history), 0, f"layer {len(stage.finished) + 1}"
                 )
             run = start(stage.model, method, epochs)
+        record = record or recorded(None, run, len(history))
         batches = loop.Loop(loop_key, joined, batch_size, mesh=mesh)
         for advanced, _ in batches.watch(training.step, run, method, epochs * per_epoch):
-            found = result(advanced, history)
-            given = found.params if context is None else condition(found.params, context[probes])
+            given = model(advanced)
+            given = given if context is None else condition(given, context[probes])
             history = np.append(history, np.asarray(reconstruction_error(given, x[probes])).mean())
-            note, found = f"error={history[-1]:.3g}", found._replace(history=history)
-            yield Progress(lambda found=found: found, len(history), "DBM", note, callback)  # type: ignore[misc]
+            record, note = recorded(record, advanced, len(history)), f"error={history[-1]:.3g}"
+            yield Progress(
+                partial(result, advanced, history, record), len(history), "DBM", note, callback
+            )
 
-    greedy = replace(method, negative=Contrastive(), penalty=None)
+    greedy = replace(Method() if bold else method, negative=Contrastive(), penalty=None)
     run: Run | Pretraining = (fresh := start(params, method, epochs))
     if (earlier := resume.run if isinstance(resume, Fit) else resume) is not None:
         _require_same_run(earlier, fresh)
         run = earlier if isinstance(earlier, Pretraining) else _continued(fresh, earlier)
     elif pretrain_epochs:
         run = Pretraining(params, (), start(stack.split(params)[0], greedy, pretrain_epochs))
-    history = resume.history if isinstance(resume, Fit) else np.zeros(0)
-    first = Progress(partial(result, run, history), len(history), "DBM")
-    return checkpoints.follow(
-        first, train(run, history), checkpoint, total=epochs, unit="epoch", progress=progress
-    )
+    history, record = np.zeros(0), None
+    if isinstance(resume, Fit):
+        history, record = resume.history, resume.record
+    first = Progress(partial(result, run, history, record), len(history), "DBM")
+    options: dict = {"total": epochs, "unit": "epoch", "progress": progress}
+    found = checkpoints.follow(first, train(run, history, record), checkpoint, **options)
+    if found.record is not None:
+        found.record.warn(validation is not None)
+    return found

@@ -18,6 +18,8 @@ from jhdbm.dbm.units import Layer, PerRow
 
 ITERATIONS = 50
 TOLERANCE = 1e-4
+#: Passes that cool the hidden layers of a model that does not know their usual means.
+_COOLING = 15
 
 
 class MeanField(NamedTuple):
@@ -68,22 +70,27 @@ def _first_guess(params: Params, layers: Layers, free: Collection[int]) -> tuple
 
 
 def relax(
-    params: Params, layers: Sequence[Layer], passes: ArrayLike, order: Sequence[int]
+    params: Params,
+    layers: Sequence[Layer],
+    passes: ArrayLike,
+    order: Sequence[int],
+    cooling: bool = False,
 ) -> Layers:
     """Set the layers in `order` to their means, `passes` times, with no test of convergence.
 
+    With `cooling`, the inputs grow in even steps from nearly nothing to their full size.
     A traced number of passes has no reverse gradient.
     """
     total_input = params.inputs_given(layers, order)
 
-    def sweep(_: object, state: Layers) -> Layers:
-        layers = list(state)
+    def sweep(turn: Array, state: Layers) -> Layers:
+        layers, beta = list(state), (turn + 1) / passes if cooling else 1
         for index in order:
-            layers[index] = params.units[index].mean(total_input(layers, index))
+            layers[index] = params.units[index].mean(beta * total_input(layers, index))
         return tuple(layers)
 
     return jax.lax.fori_loop(
-        0, passes, sweep, tuple(layers), unroll=isinstance(passes, int) or None
+        0, passes, sweep, tuple(layers), unroll=(isinstance(passes, int) and not cooling) or None
     )
 
 
@@ -103,6 +110,10 @@ def _settle(
         start[free.pop()] = top
     if known is not None:
         start[0] = jnp.where(known, start[0], params.resting[0])
+    if params.offsets is None and len(free) > 1:
+        # Biases alone say little of where a deep model's layers usually are.
+        start = list(relax(params, params.as_layers(start), _COOLING, free, cooling=True))
+    if known is not None:
         free = [*free, 0]
     guess = _first_guess(params, tuple(start), free)
     total_input = params.inputs_given(start, free)

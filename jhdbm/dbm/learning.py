@@ -11,17 +11,19 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
+from jhdbm import checks
 from jhdbm.dbm import mixed
 from jhdbm.dbm.conditioning import condition
 from jhdbm.dbm.energies import joint_energy
 from jhdbm.dbm.inference import MeanField, mean_field
 from jhdbm.dbm.metrics import squared_error
-from jhdbm.dbm.negative import Cases, Negative, Persistent, from_cases
+from jhdbm.dbm.negative import Cases, Negative, equilibrium_cases, from_cases
 from jhdbm.dbm.optimizers import Optimizer, adam, at_rate, centred
 from jhdbm.dbm.params import Context, Layers, Params
 from jhdbm.dbm.penalties import Penalty, Shrinkage, Sparsity
 from jhdbm.dbm.recognition import recognition_loss
-from jhdbm.dbm.sampling import start_chains
+from jhdbm.dbm.sampling import gibbs, start_chains
+from jhdbm.dbm.trajectory import Anchor, Trajectory
 from jhdbm.dbm.units import Multinomial
 from jhdbm.loop import all_finite
 
@@ -42,6 +44,27 @@ class Infer:
         return mean_field(params, v, iterations=self.iterations, tolerance=self.tolerance, top=top)
 
 
+@dataclass(frozen=True)
+class Sampled(Infer):
+    """A positive phase that goes on from mean field with `steps` Gibbs sweeps of the hidden layers.
+
+    Mean field ignores how hidden units vary together, and learning from it keeps the upper weights
+    small. Samples do not, at the price of noise and of a looser `log_prob_bound`.
+    """
+
+    steps: int = 5
+
+    def __post_init__(self) -> None:
+        checks.at_least(1, steps=self.steps)
+
+    def cases(
+        self, key: PRNGKeyArray, params: Params, means: Cases, clamp: tuple[int, ...]
+    ) -> Cases:
+        """Samples in place of the means, with the layers `clamp` held."""
+        layers = gibbs(key, params, means.layers, self.steps, clamp=clamp)
+        return equilibrium_cases(params, layers, means.weights, clamp)
+
+
 def _context(params: Params, other: Params) -> Context | None:
     """The context weights of `other`, with the fixed standardisation of `params`."""
     if params.context is None or other.context is None:
@@ -54,8 +77,8 @@ class Method:
     """How a DBM learns. It holds structure only, and is static under `jit`.
 
     Attributes:
-        infer: ``(params, v, top) -> MeanField``, the positive phase.
-        negative: the negative phase; see `jhdbm.dbm.negative`.
+        infer: ``(params, v, top) -> MeanField``, the positive phase; or `Sampled`.
+        negative: the negative phase; see `Trajectory` and `jhdbm.dbm.negative`.
         optimizer: a function from the learning rate to an Optax optimiser. A ready-made one has
             its steps scaled by the rate in force over `default_rate`.
         penalty: a loss added to the negative log-likelihood; see `jhdbm.dbm.penalties`.
@@ -69,7 +92,7 @@ class Method:
     """
 
     infer: Callable[..., MeanField] = Infer()
-    negative: Negative = Persistent()
+    negative: Negative = Trajectory()
     optimizer: Optimizer = adam
     penalty: Penalty | None = None
     centre: bool = True
@@ -116,11 +139,12 @@ class Method:
 
 
 class Learner(NamedTuple):
-    """All that one learning step hands to the next."""
+    """All that one learning step hands to the next. Only `Trajectory` has an `anchor`."""
 
     params: Params
     opt_state: optax.OptState
     chains: Layers
+    anchor: Anchor | None = None
 
     @property
     def split_by_rows(self) -> tuple[str, ...]:
@@ -144,9 +168,13 @@ def learner(
 ) -> Learner:
     """Start learning from `params`, with `chains` persistent chains for each replica."""
     params = params.replace(offsets=params.resting)
-    count = chains * getattr(method.negative, "replicas", 1)
-    states = start_chains(key, params, count) if params.context is None else ()
-    return Learner(params, method.start(params), states)
+    if params.context is not None:
+        return Learner(params, method.start(params), ())
+    negative, anchor = method.negative, None
+    if isinstance(negative, Trajectory):
+        anchor = negative.anchor(jax.random.fold_in(key, 1), params)
+    states = start_chains(key, params, chains * getattr(negative, "replicas", 1))
+    return Learner(params, method.start(params), states, anchor)
 
 
 def gradient(
@@ -238,18 +266,26 @@ def update(
         quick = mixed.for_states(given, rounded)
         posterior = method.infer(quick, jnp.where(weights[:, None] > 0, v, params.resting[0]), top)
         data = Cases(posterior.layers, weights / weights.sum())
-        chains, model = negative(key, quick, state.chains, data)
+        if isinstance(method.infer, Sampled):
+            held = (0,) if top is None else (0, -1)
+            data = method.infer.cases(jax.random.fold_in(key, 2), quick, data, held)
+        chains, anchor, pace = state.chains, state.anchor, 1.0
+        if isinstance(negative, Trajectory) and anchor is not None:
+            swap_key, cases = jax.random.fold_in(key, 1), posterior.inputs
+            chains, anchor = negative.exchange(swap_key, params, chains, anchor, cases)
+            pace = anchor.pace  # type: ignore[assignment]
+        chains, model = negative(key, quick, chains, data)
         penalties: list = [lambda at, cases: penalty_weight * method.penalised(at, cases, top)]
         if params.depth > 1 and top is None and isinstance(params.units[-1], Multinomial):
             penalties.append(Sparsity(cost=method.balance, layers=(params.depth,)))
         scale = 1.0 if total is None else weights.sum() / total
         (grads,) = back(gradient(given, data, model, *penalties, scale=scale, rounded=rounded))
-        moved, opt_state = method.descend(params, grads, state.opt_state, rate, model, seen)
+        moved, opt_state = method.descend(params, grads, state.opt_state, pace * rate, model, seen)
         means = tuple(map(data.mean, data.layers))
         moved = moved.replace(offsets=optax.incremental_update(means, params.resting, _OFFSET_RATE))
         few, probes = _probes(params, data, seen)
         error = probes.mean(squared_error(few, probes.layers))
-        return Learner(moved, opt_state, chains), error
+        return Learner(moved, opt_state, chains, anchor), error
 
     state, error = jax.lax.cond(
         weights.any(), learn, lambda state: (state, jnp.zeros((), v.dtype)), state

@@ -156,7 +156,7 @@ def from_cases(negative: Negative, *, top: bool = False) -> Negative:
 
     A conditional model needs this, since each case has a partition function of its own.
     """
-    if type(negative) in (Persistent, Contrastive):
+    if type(negative).__call__ in (Persistent.__call__, Contrastive.__call__):
         clamp = getattr(negative, "clamp", ()) + (-1,) * top
         return Contrastive(negative.steps, clamp)  # type: ignore[attr-defined]
     if isinstance(negative, _FromCases):

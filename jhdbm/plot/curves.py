@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jhdbm.evaluate import Ranking
+from jhdbm.moments import Agreement
 
 if TYPE_CHECKING:  # Matplotlib is slow to import, and whoever has axes has imported it.
     from matplotlib.axes import Axes
+    from matplotlib.figure import FigureBase
 
 
 def _legend(ax: Axes, lines: list, names: list) -> Axes:
@@ -60,3 +62,18 @@ def few_shot(ax: Axes, rankings: Mapping[str, Ranking], by_class: bool = False) 
             ax.minorticks_off()
     ax.set_ylabel("2 AUROC - 1")
     return _legend(ax, lines, list(rankings))
+
+
+def agreement(figure: FigureBase, found: Agreement) -> list[Axes]:
+    """Samples against data: their means, their covariances, and the first principal components."""
+    *scatters, plane = axes = list(figure.subplots(1, 3))
+    for ax, (name, r) in zip(scatters, found.correlations.items(), strict=True):
+        ax.plot(*getattr(found, name), ".", markersize=2, rasterized=True)
+        ax.axline((0, 0), slope=1, color="0.5", linewidth=1)
+        ax.set(title=f"{name.capitalize()}: r = {r:.3f}", xlabel="data", ylabel="samples")
+    for name, points in zip(("data", "samples"), found.projections, strict=True):
+        shown = points[:: -(-len(points) // 2000)]
+        plane.plot(shown[:, 0], shown[:, min(1, shown.shape[1] - 1)], ".", markersize=2, label=name)
+    plane.set(title="Principal components of the data", xlabel="first", ylabel="second")
+    plane.legend(markerscale=4)
+    return axes

@@ -36,10 +36,11 @@ def test_residual_is_what_the_next_pass_changes(cap):
 
 def test_a_row_does_not_depend_on_its_batch():
     oracle = Oracle("deep", strength=2.0)
-    together = dbm.mean_field(oracle.params, oracle.visible, tolerance=0.01)
+    params = oracle.params.replace(offsets=oracle.params.resting)  # A start that needs some passes.
+    together = dbm.mean_field(params, oracle.visible, tolerance=0.01)
     assert len(set(together.iterations.tolist())) > 1
     for row, v in enumerate(oracle.visible):
-        alone = dbm.mean_field(oracle.params, v, tolerance=0.01)
+        alone = dbm.mean_field(params, v, tolerance=0.01)
         assert_allclose(np.hstack(alone.means), np.hstack(together.means)[row], atol=1e-6)
 
 
