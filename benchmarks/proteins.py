@@ -61,6 +61,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hidden", type=int, default=200)
     parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--reservoir", action="store_true", help="although the model is large")
     parser.add_argument("--out", type=Path, default=Path("out/proteins"))
     args, folder = parser.parse_args(), Path(os.environ["JHDBM_DATA"], "proteins")
     train, test = (read(folder / f"PF00072_{part}.fasta.gz") for part in ("train=0.6", "test=0.4"))
@@ -68,6 +69,8 @@ if __name__ == "__main__":
     units = [Categorical(train.shape[1] // states, states), Rectified(args.hidden)]
     started, resume = time.process_time(), storage.exists(args.out) and jhdbm.load(args.out)
     options = {"sample_weights": weights, "checkpoint": args.out, "resume": resume or None}
+    if args.reservoir:
+        options["method"] = dbm.Method(negative=dbm.Trajectory(gap=10, largest=2**30), trust=0.5)
     fit = dbm.fit(FIT, train, units, args.epochs, **options)
     print(f"{(time.process_time() - started) / 60:.1f} minutes of CPU. Log-likelihoods:", end=" ")
     print(np.round(fit.record.log_likelihood, 1), f"independent sites {fit.record.independent:.1f}")

@@ -136,6 +136,18 @@ def test_a_temporal_model_generates_windows_and_is_drawn(model):
         assert draw(Figure().subplots(), model).images
 
 
+@pytest.mark.parametrize("length", [1, 4])
+def test_short_windows_missing_labels_and_a_class_that_never_moves_stay_finite(length):
+    takes = gait("march", 40), gait("stomp", 40), np.ones((40, CHANNELS))
+    x = np.concatenate([datasets.windows(take, length) for take in takes])
+    labels, labelled = np.repeat(range(3), len(x) // 3), np.arange(len(x)) % 5 > 0
+    recipe = recipes.motion(hidden=(), words=8, draws=4, topics=2, superclasses=0, effort=0.01)
+    model = jhdbm.fit(KEY, x, labels, recipe, labelled=labelled, progress=False)
+    assert np.isfinite(jhdbm.rollout(KEY, model, takes[0][:length], 20)).all()
+    assert_allclose(jhdbm.rollout(KEY, model, frames=20, label=2), 1, atol=0.2)
+    assert jhdbm.segment(model, takes[0]).shape == (40, 4)
+
+
 def test_bad_requests_are_explained(model):
     static, frames = model.replace(styles=None), gait("new", 40)
     for call, message in (

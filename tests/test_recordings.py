@@ -50,7 +50,8 @@ ASF = """:units
  end
 """
 SIX = "CHANNELS 6 Xposition Yposition Zposition Zrotation Xrotation Yrotation"
-BVH = f"""HIERARCHY
+BVH = f"""# A comment
+HIERARCHY
 ROOT Dummy
 {{
  OFFSET 0 0 0

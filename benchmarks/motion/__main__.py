@@ -151,8 +151,9 @@ def film(out: Path, style: str = "dinosaur") -> None:
         "generated": example.with_poses(rows, after=True),
         "real": real,
     }
-    figure = Figure(figsize=(7.5, 3.2), layout="constrained")
-    plot.animate(figure, shown).save(out / "walk.gif", dpi=80)
+    figure = Figure(figsize=(7.5, 3.2))
+    figure.subplots_adjust(0, 0, 1, 0.9, 0)
+    plot.animate(figure, shown, rate=50 / 3).save(out / "walk.gif", dpi=75)
 
 
 def hierarchy(development: bool, out: Path) -> None:

@@ -84,12 +84,12 @@ def _hierarchy(rows: Iterator[tuple[int, str]]) -> tuple[list[_Node], int, float
 
 
 def _filled(path: File) -> tuple[list[_Node], int, float]:
-    rows = lines(path)
+    rows = (row for row in lines(path) if not row[1].startswith("#"))
     try:
         nodes, frames, seconds = _hierarchy(rows)
         table = [line for _, line in rows]
         shape = frames, sum(len(node.channels) for node in nodes)
-        values = np.loadtxt(table, ndmin=2, comments=None) if table else np.zeros((0, 0))
+        values = np.loadtxt(table, ndmin=2) if table else np.zeros((0, 0))
         if values.shape != shape:
             raise ValueError(f"it states {shape} frames and channels, and holds {values.shape}")
         columns = iter(checks.numbers(values, "its frames").T)

@@ -22,12 +22,13 @@ from jhdbm.dbm.negative import Contrastive, Persistent
 from jhdbm.dbm.params import Params
 from jhdbm.dbm.tracking import Record
 from jhdbm.dbm.training import Pretraining, Run
+from jhdbm.dbm.trajectory import Trajectory
 from jhdbm.dbm.units import Unit
 from jhdbm.keys import split
 
 #: The rows on which `fit` measures the error.
 _PROBES = 100
-#: The default method, and its multiple of `default_rate`. Its chains can follow long steps.
+#: The default method where it has a reservoir, and its multiple of `default_rate`.
 _DEFAULT, _BOLDNESS = Method(trust=0.5), 6.0
 
 
@@ -144,7 +145,7 @@ def fit(
         gibbs_steps: asks for plain persistent chains with this many sweeps, in place of `method`.
         method: the negative phase, the optimiser and so on.
         learning_rate: the optimiser's starting rate; `default_rate` if left out, or six times
-            that with the default method.
+            that for a small model and the default method.
         pretrain_epochs: passes of `pretrain` for each layer beforehand.
         sample_weights: how much each row counts.
         validation: held-out rows, by which the best of the models along the way is chosen.
@@ -168,10 +169,6 @@ def fit(
     if not isinstance(resume, Fit | Run | None):
         raise TypeError(f"Expected resume to be a dbm.Fit, got {type(resume).__name__}.")
     checkpoints.claim(checkpoint, resume)
-    bold = method is None and gibbs_steps is None and context is None
-    method = method or (
-        _DEFAULT if bold else Method(negative=Persistent(1 if gibbs_steps is None else gibbs_steps))
-    )
     init_key, pretrain_key, chain_key, loop_key = split(key, 4)
     x = checks.numbers(x, "x")
     weights, fingerprint = inputs.checked_weights(sample_weights, len(x)), checks.fingerprint(x)
@@ -185,6 +182,10 @@ def fit(
     limits.require(limits.ENTRIES, batch_size=batch_size, units=max(u.width for u in params.units))
     per_epoch = loop.steps_per_epoch(len(x), batch_size)
     limits.require(limits.STEPS, epochs=max(epochs, pretrain_epochs), batches=per_epoch)
+    if method is None and gibbs_steps is not None:
+        method = Method(negative=Persistent(gibbs_steps))
+    bold = method is None and context is None and Trajectory().suits(params)
+    method = method or (_DEFAULT if bold else Method())
     judged = inputs.judged(x, weights, validation, params, method)
 
     def start(params: Params, method: Method, epochs: int) -> Run:

@@ -269,11 +269,11 @@ def update(
         if isinstance(method.infer, Sampled):
             held = (0,) if top is None else (0, -1)
             data = method.infer.cases(jax.random.fold_in(key, 2), quick, data, held)
-        chains, anchor, pace = state.chains, state.anchor, 1.0
-        if isinstance(negative, Trajectory) and anchor is not None:
+        chains, anchor = state.chains, state.anchor
+        if isinstance(negative, Trajectory):
             swap_key, cases = jax.random.fold_in(key, 1), posterior.inputs
             chains, anchor = negative.exchange(swap_key, params, chains, anchor, cases)
-            pace = anchor.pace  # type: ignore[assignment]
+        pace = 1.0 if anchor is None else anchor.pace
         chains, model = negative(key, quick, chains, data)
         penalties: list = [lambda at, cases: penalty_weight * method.penalised(at, cases, top)]
         if params.depth > 1 and top is None and isinstance(params.units[-1], Multinomial):

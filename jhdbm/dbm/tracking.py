@@ -13,14 +13,26 @@ from jhdbm.dbm import population
 from jhdbm.dbm.boundary import evaluator
 from jhdbm.dbm.inference import free_energy
 from jhdbm.dbm.params import Params
+from jhdbm.dbm.trajectory import Trajectory
 from jhdbm.keys import fast_key
 
-#: The size of the population that estimates log Z, and its `spread`.
-_SAMPLES, _SPREAD = 256, 0.1
 #: Estimates come at least this many steps apart, and this share of the steps so far.
 _STEPS, _SHARE = 500, 0.25
-#: Two estimates count as equal within this many nats, plus this share of their size.
-_NATS, _RELATIVE = 0.3, 0.005
+#: Two estimates count as equal within this many nats, plus a share of their size.
+_NATS = 0.3
+
+
+class _Care(NamedTuple):
+    """The size of the population that estimates log Z, its `spread`, and that share."""
+
+    samples: int
+    spread: float
+    slack: float
+
+
+def _care(params: Params) -> _Care:
+    """A careful estimate for a large model would take longer than its training."""
+    return _Care(256, 0.1, 0.005) if Trajectory().suits(params) else _Care(64, 0.25, 0.05)
 
 
 class Unhealthy(UserWarning):
@@ -33,7 +45,8 @@ class Record(NamedTuple):
     Attributes:
         epochs: how many had passed at each estimate.
         log_likelihood: in nats, on the validation rows or else on some training rows. It is the
-            mean-field bound for a deep model. Its error is a few tenths of a nat, or more if large.
+            mean-field bound for a deep model. It errs upwards: by tenths of a nat, or by
+            several percent for a model too large for `Trajectory`'s reservoir.
         independent: the same for independent visible units.
         best: the model with the highest estimate, unless that is the last.
         acceptance: after each epoch, the share of `Trajectory`'s swaps that succeed. The chains mix
@@ -74,7 +87,8 @@ class Record(NamedTuple):
         )
 
     def _short_of(self, value: float, goal: float) -> bool:
-        return bool(value < goal - _NATS - _RELATIVE * abs(goal))
+        slack = 0 if self.best is None else _care(self.best).slack
+        return bool(value < goal - _NATS - slack * abs(goal))
 
     @property
     def worsened(self) -> bool:
@@ -111,8 +125,8 @@ def estimate(
     The reservoir's own log Z will not do. Each step lowers the probability of those very samples,
     so its errors all have one sign, and they add up.
     """
-    start_key, key = jax.random.split(fast_key(key))
-    start = population.founded(start_key, params, _SAMPLES, data)
-    end = population.advance(key, start, params, population.some_cases(params, data), _SPREAD)
+    (start_key, key), care = jax.random.split(fast_key(key)), _care(params)
+    start = population.founded(start_key, params, care.samples, data)
+    end = population.advance(key, start, params, population.some_cases(params, data), care.spread)
     independent = params.units[0].log_prob(params.as_layer(0, v), start.params.biases[0])
     return jnp.stack([-free_energy(params, v).mean() - end.log_z, independent.mean()])

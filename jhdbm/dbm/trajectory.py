@@ -52,26 +52,42 @@ class Trajectory(Persistent):
         steps: Gibbs sweeps at each update, after the swaps.
         samples: the size of the reservoir.
         gap: the learning rate is lowered while the reservoir has to move more often than this.
+        largest: a model with more weights than this has the jumps alone. Its every step would leave
+            the reservoir behind, and on MNIST keeping up costs far more than it gains.
     """
 
     steps: int = 1
     samples: int = 256
     gap: int = 3
+    largest: int = 2**16
 
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.at_least(2, samples=self.samples, gap=self.gap)
 
-    def anchor(self, key: PRNGKeyArray, params: Params) -> Anchor:
-        """The first anchor. Its reservoir moves up to `params` at the first step."""
+    def suits(self, params: Params) -> bool:
+        """Whether the model is small enough to have a reservoir."""
+        return sum(weight.size for weight in params.weights) <= self.largest
+
+    def anchor(self, key: PRNGKeyArray, params: Params) -> Anchor | None:
+        """The first anchor, if any. Its reservoir moves up to `params` at the first step."""
+        if not self.suits(params):
+            return None
         reservoir = population.founded(key, params, self.samples)
         zero = jnp.zeros_like(reservoir.log_z)
         return Anchor(reservoir, zero, jnp.asarray(self.gap, jnp.int32), zero + 1)
 
     def exchange(
-        self, key: PRNGKeyArray, params: Params, chains: Layers, anchor: Anchor, cases: Layers
-    ) -> tuple[Layers, Anchor]:
+        self,
+        key: PRNGKeyArray,
+        params: Params,
+        chains: Layers,
+        anchor: Anchor | None,
+        cases: Layers,
+    ) -> tuple[Layers, Anchor | None]:
         """Move the reservoir if that is due. Offer each chain one of its samples, and a `jump`."""
+        if anchor is None:
+            return jump(key, params, chains, marginal_energy(params, chains, 1), cases)[0], None
         move_key, pick_key, slack_key, jump_key = jax.random.split(key, 4)
         due = (anchor.acceptance < _ACCEPTANCE) | (anchor.age >= max(_OLDEST, 2 * self.gap))
         reservoir = population.advance(move_key, anchor.reservoir, params, cases, active=due)

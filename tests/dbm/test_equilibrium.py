@@ -97,6 +97,15 @@ def test_the_defaults_give_separate_clusters_their_shares(seed):
     assert len(fit.record.acceptance) == 10
 
 
+def test_a_model_too_large_for_a_reservoir_still_learns_and_is_watched():
+    train, test, _ = clustered(0)
+    fit = dbm.fit(
+        KEY, train, UNITS, method=dbm.Method(negative=dbm.Trajectory(largest=0)), progress=False
+    )
+    assert fit.run.learner.anchor is None
+    assert log_likelihood(fit.params, test) > fit.record.independent + 3
+
+
 def test_a_model_that_training_harms_is_not_returned_and_the_user_is_told():
     train, test, truth = clustered(0)
     good = dbm.fit(KEY, train, UNITS, progress=False).params
