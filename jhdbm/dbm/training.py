@@ -48,12 +48,15 @@ def step(key: PRNGKeyArray, run: Run, batch: loop.Batch, method: Method) -> tupl
     v, context = jnp.split(batch.x, [params.units[0].width], 1)
     # A lone epoch keeps its rate, so that it equals the first of two.
     several = run.steps > loop.steps_per_epoch(len(run.sample_weights), len(batch.x))
+    share = rate_schedule(several * run.step / run.steps)
+    if run.learner.anchor is not None:  # A long step near the end leaves no time to mend its harm.
+        share **= 2
     state, info = update(
         jax.random.fold_in(key, run.step),
         run.learner,
         v,
         method,
-        rate=run.rate * rate_schedule(several * run.step / run.steps),
+        rate=run.rate * share,
         weights=batch.mask * run.sample_weights[batch.index],
         total=batch.mask.sum(),
         context=None if params.context is None else context,
