@@ -19,7 +19,7 @@ from jhdbm.dbm.boundary import evaluator
 from jhdbm.dbm.clamping import clamp_top
 from jhdbm.dbm.inference import free_energy, mean_field
 from jhdbm.dbm.params import Layers, Params
-from jhdbm.dbm.population import unconnected
+from jhdbm.dbm.population import independent_log_z, unconnected
 from jhdbm.dbm.units import Layer, dot
 from jhdbm.keys import fast_key
 
@@ -63,12 +63,7 @@ def _summarise(log_weights: Array) -> Partition:
 def _base(params: Params, data: ArrayLike | None) -> tuple[Layers, Array]:
     """The biases and log Z of a model with no weights and, given data, the same layer means."""
     biases = params.biases if data is None else unconnected(params, data)[0].biases
-    return biases, _log_z(params, biases)
-
-
-def _log_z(params: Params, biases: Layers) -> Array:
-    terms = [unit.log_normalizer(bias) for unit, bias in zip(params.units, biases, strict=True)]
-    return jnp.stack(terms).sum(0)
+    return biases, independent_log_z(params, biases)
 
 
 def _draw(key: PRNGKeyArray, params: Params, inputs: Sequence[Layer], shape: tuple) -> Layers:
@@ -123,7 +118,9 @@ def _unvisited(
     base = tuple(x[:, None] for x in modes.inputs)
     start = _draw(start_key, params, base, (scouts.MODES, chains))
     ends, log_weights = _anneal(key, params, base, start, betas)
-    return jax.nn.logsumexp(_log_z(params, base) + log_weights, 0, where=modes.claims(params, ends))
+    return jax.nn.logsumexp(
+        independent_log_z(params, base) + log_weights, 0, where=modes.claims(params, ends)
+    )
 
 
 @evaluator

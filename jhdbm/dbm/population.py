@@ -43,6 +43,12 @@ def bare(params: Params) -> Params:
     return Params(params.units, params.weights, params.biases, params.couplings)
 
 
+def independent_log_z(params: Params, biases: Layers) -> Array:
+    """log Z of these layers with these biases and no weights, for each row of the biases."""
+    terms = [unit.log_normalizer(bias) for unit, bias in zip(params.units, biases, strict=True)]
+    return jnp.stack(terms).sum(0)
+
+
 def unconnected(params: Params, data: ArrayLike | None = None) -> tuple[Params, Float[Array, ""]]:
     """A model with no weights and its log Z. Its layers have their means at rest, or on `data`."""
     means = params.resting
@@ -53,8 +59,7 @@ def unconnected(params: Params, data: ArrayLike | None = None) -> tuple[Params, 
     # With JAX 0.10 on a CPU, a fused product with constant zeros gives garbage.
     zeros = jax.lax.optimization_barrier(optax.tree.zeros_like(params.weights))
     model = bare(params).replace(weights=zeros, biases=biases)
-    terms = [unit.log_normalizer(bias) for unit, bias in zip(params.units, biases, strict=True)]
-    return model, jnp.stack(terms).sum()
+    return model, independent_log_z(params, biases)
 
 
 def founded(
