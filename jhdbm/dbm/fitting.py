@@ -164,7 +164,7 @@ def fit(
     """
     checks.at_least(1, epochs=epochs, batch_size=batch_size)
     checks.at_least(0, pretrain_epochs=pretrain_epochs)
-    if method is not None and gibbs_steps is not None:
+    if method is not None and gibbs_steps not in (None, 1):
         raise ValueError("Got both method and gibbs_steps. Set the steps in method.negative alone.")
     if not isinstance(resume, Fit | Run | None):
         raise TypeError(f"Expected resume to be a dbm.Fit, got {type(resume).__name__}.")
